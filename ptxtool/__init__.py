@@ -1,0 +1,1 @@
+"""Check, lower, build and run NVIDIA PTX, with or without a GPU."""

@@ -1,0 +1,309 @@
+"""Statements: everything that a module or a function body is a list of.
+
+Nodes compare by identity. Modifiers and directives are named without their leading dot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+from ptxtool.diagnostics import Source, Span
+from ptxtool.diagnostics.source import NO_SOURCE
+from ptxtool.ir.operands import Name, Not, Operand, Placeholder
+from ptxtool.ir.targets import Target, Version
+from ptxtool.ir.types import Space, Type
+
+NOWHERE = Span(NO_SOURCE, 0, 0)
+
+Guard: TypeAlias = Name | Placeholder | Not
+"""The `p` or `!p` of `@p`."""
+
+
+@dataclass(slots=True, eq=False)
+class Instruction:
+    """`@guard spelling operands;`, where the spelling is the opcode with all its modifiers.
+
+    There are many of these, so the span is stored flat. `ir.places` finds the parts' spans:
+    from `operand_spans` where a front end gave them, else by reading the text again.
+    """
+
+    spelling: str
+    operands: tuple[Operand, ...] = ()
+    guard: Guard | None = None
+    source: Source = NO_SOURCE
+    start: int = 0
+    end: int = 0
+    operand_spans: tuple[Span, ...] | None = None
+
+    @property
+    def span(self) -> Span:
+        """From the guard or opcode to the `;`."""
+        return Span(self.source, self.start, self.end)
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """Any other statement."""
+
+    span: Span = field(default=NOWHERE, kw_only=True)
+
+
+@dataclass(slots=True, eq=False)
+class Comment(Node):
+    """A comment with its `//` or `/* */`; `trailing` if code stood before it on its line."""
+
+    text: str
+    trailing: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Label(Node):
+    """`name:`"""
+
+    name: str
+
+
+@dataclass(slots=True, eq=False)
+class Block(Node):
+    """`{ ... }`: a scope of its own."""
+
+    body: list[Statement]
+
+
+class Pointer(NamedTuple):
+    """What a parameter or register is known to point into; `.ptr .global .align 16`."""
+
+    space: Space = Space.GENERIC
+    align: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Variable(Node):
+    """One declared name: a register, a range of them (`%r<count>`), a variable or a parameter.
+
+    The span is the name's. `shape` has `None` for `[]`. `continued` marks a name that follows a
+    comma, in `.reg .b32 a, b;`. `unified` holds the two halves of the identifier. A register's
+    `pointer` comes only from a front end, and is not printed.
+    """
+
+    name: str
+    space: Space
+    type: Type
+    count: int | None = None
+    vector: int | None = None
+    shape: tuple[int | None, ...] = ()
+    align: int | None = None
+    linkage: str | None = None
+    initialiser: Operand | None = None
+    pointer: Pointer | None = None
+    managed: bool = False
+    unified: tuple[int, int] | None = None
+    continued: bool = False
+
+    @property
+    def element_size(self) -> int:
+        """Bytes in one element of the array, or in the scalar or vector."""
+        return self.type.size * (self.vector or 1)
+
+    @property
+    def size(self) -> int:
+        """Bytes in all. An open first dimension is the initialiser's length, or 0."""
+        length = len(getattr(self.initialiser, "items", ()))
+        return self.element_size * prod(length if each is None else each for each in self.shape)
+
+    @property
+    def alignment(self) -> int:
+        """The stated alignment, or the natural one."""
+        return self.align or self.element_size
+
+
+@dataclass(slots=True, eq=False)
+class Tuning(Node):
+    """A directive between a function's parameters and its body: `.maxntid 128, 1`, `.noreturn`."""
+
+    name: str
+    values: tuple[int, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Pragma(Node):
+    """`.pragma "nounroll";`"""
+
+    strings: tuple[str, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Function(Node):
+    """A kernel (`.entry`) or a `.func`; a declaration has no body. The span is the name's."""
+
+    name: str
+    kernel: bool
+    parameters: list[Variable] = field(default_factory=list)
+    results: list[Variable] = field(default_factory=list)
+    body: list[Statement] | None = None
+    linkage: str | None = None
+    directives: list[Tuning | Pragma] = field(default_factory=list)
+    unified: tuple[int, int] | None = None
+
+    def tuning(self, name: str) -> tuple[int, ...] | None:
+        """The values of a directive such as `maxntid`, if the function has it."""
+        found = [d.values for d in self.directives if isinstance(d, Tuning) and d.name == name]
+        return found[-1] if found else None
+
+
+@dataclass(slots=True, eq=False)
+class Prototype(Node):
+    """`name: .callprototype (results) _ (parameters);`"""
+
+    name: str
+    parameters: list[Variable] = field(default_factory=list)
+    results: list[Variable] = field(default_factory=list)
+    directives: list[Tuning | Pragma] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class TargetList(Node):
+    """`name: .branchtargets a, b;`, or `.calltargets` if `calls`. `L<3>` is expanded."""
+
+    name: str
+    targets: tuple[str, ...]
+    calls: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class VersionDirective(Node):
+    """`.version 8.0`"""
+
+    version: Version
+
+
+@dataclass(slots=True, eq=False)
+class TargetDirective(Node):
+    """`.target sm_90, debug`, as written: the checker judges the names."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(slots=True, eq=False)
+class AddressSize(Node):
+    """`.address_size 64`"""
+
+    bits: int
+
+
+@dataclass(slots=True, eq=False)
+class Alias(Node):
+    """`.alias name, aliasee;`"""
+
+    name: str
+    aliasee: str
+
+
+@dataclass(slots=True, eq=False)
+class File(Node):
+    """`.file 1 "path", timestamp, size`; the path is as written between its quotes."""
+
+    index: int
+    path: str
+    details: tuple[int, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Loc(Node):
+    """`.loc 1 20 5, function_name label+4, inlined_at 1 30 9`"""
+
+    file: int
+    line: int
+    column: int
+    function_name: Operand | None = None
+    inlined_at: tuple[int, int, int] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Data(Node):
+    """`.b8 1, 2` in a section. An item that is not a number is a label expression, as text."""
+
+    type: Type
+    items: tuple[int | str, ...]
+
+
+@dataclass(slots=True, eq=False)
+class Section(Node):
+    """`.section .debug_info { ... }`; the name keeps its dot."""
+
+    name: str
+    body: list[Data | Label | Comment]
+
+
+class AsmOperand(NamedTuple):
+    """What a placeholder stands for, with its constraint: `=r`, `+f`, `=&l`, `r`, `n`."""
+
+    constraint: str
+    value: Operand
+    span: Span = NOWHERE
+
+
+@dataclass(slots=True, eq=False)
+class InlineAsm(Node):
+    """Statements over placeholders: CUDA's `asm(...)`, or `inline_ptx`.
+
+    `guard` covers the whole body. `volatile` and `memory` are what the author claims.
+    """
+
+    body: list[Statement]
+    operands: list[AsmOperand]
+    volatile: bool = True
+    memory: bool = False
+    guard: Guard | None = None
+
+
+Statement: TypeAlias = Instruction | Node
+
+
+@dataclass(slots=True, eq=False)
+class Module:
+    """One translation unit: its statements in source order, the header among them."""
+
+    statements: list[Statement] = field(default_factory=list)
+    source: Source = NO_SOURCE
+
+    @property
+    def version(self) -> Version | None:
+        """The first `.version`."""
+        return next((s.version for s in self.statements if isinstance(s, VersionDirective)), None)
+
+    @property
+    def target(self) -> Target | None:
+        """The architecture that `.target` names, if it is a known one."""
+        for statement in self.statements:
+            if isinstance(statement, TargetDirective):
+                for name in statement.names:
+                    if target := Target.named(name):
+                        return target
+        return None
+
+    @property
+    def functions(self) -> list[Function]:
+        """Kernels and device functions, declarations too."""
+        return [s for s in self.statements if isinstance(s, Function)]
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Module-scope variables."""
+        return [s for s in self.statements if isinstance(s, Variable)]
+
+
+def walk(body: list[Statement]) -> Iterator[Statement]:
+    """Every statement of a body in order, through nested scopes, without recursion."""
+    stack = [iter(body)]
+    while stack:
+        for statement in stack[-1]:
+            yield statement
+            if isinstance(statement, Block | InlineAsm):
+                stack.append(iter(statement.body))
+                break
+        else:
+            stack.pop()

@@ -1,0 +1,293 @@
+"""Operands and initialisers: immutable values with no place of their own, so they can be shared.
+
+`str(operand)` is its PTX.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """A register, variable, function or label. `%tid.x` has the selector `x`."""
+
+    name: str
+    selector: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name}.{self.selector}" if self.selector else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Sink:
+    """`_`: a result that is thrown away."""
+
+    def __str__(self) -> str:
+        return "_"
+
+
+@dataclass(frozen=True, slots=True)
+class Placeholder:
+    """The operand with this index of the enclosing inline asm statement."""
+
+    index: int
+    selector: str | None = None
+
+    def __str__(self) -> str:
+        return f"${self.index}.{self.selector}" if self.selector else f"${self.index}"
+
+
+@dataclass(frozen=True, slots=True)
+class Integer:
+    """An integer literal or constant expression, folded to 64 bits; `text` is how it was spelt."""
+
+    value: int
+    text: str = field(default="", compare=False)
+
+    def __str__(self) -> str:
+        return self.text or str(self.value)
+
+
+@dataclass(frozen=True, slots=True)
+class Real:
+    """A floating-point constant as IEEE bits: `width` is 32 for `0f...`, else 64."""
+
+    bits: int
+    width: int = 64
+    text: str = field(default="", compare=False)
+
+    @classmethod
+    def of(cls, value: float, width: int = 64, text: str = "") -> Real:
+        """The nearest constant of that width."""
+        try:
+            packed = struct.pack("<f" if width == 32 else "<d", value)
+        except OverflowError:
+            packed = struct.pack("<f", value * float("inf"))
+        return cls(int.from_bytes(packed, "little"), width, text)
+
+    @property
+    def value(self) -> float:
+        """The constant as a Python float."""
+        packed = self.bits.to_bytes(self.width // 8, "little")
+        return float(struct.unpack("<f" if self.width == 32 else "<d", packed)[0])
+
+    def __str__(self) -> str:
+        return self.text or (f"0f{self.bits:08X}" if self.width == 32 else f"0d{self.bits:016X}")
+
+
+@dataclass(frozen=True, slots=True)
+class Offset:
+    """`name+8`: a symbol's address, or a register, plus a constant."""
+
+    base: Name | Placeholder
+    offset: Integer
+
+    def __str__(self) -> str:
+        return f"{self.base}+{self.offset}"
+
+
+@dataclass(frozen=True, slots=True)
+class Element:
+    """`array[index]`: the index counts elements, and is a constant, a register or an `Offset`."""
+
+    base: Name
+    index: Operand
+
+    def __str__(self) -> str:
+        return f"{self.base}[{self.index}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """`[base+offset]`. `rest` is what follows commas, as in `[texture, sampler, {x, y}]`.
+
+    The offset is a placeholder only in inline asm. `suffix` is `unified` in `[a].unified`.
+    """
+
+    base: Name | Integer | Placeholder
+    offset: Integer | Placeholder | None = None
+    rest: tuple[Operand, ...] = ()
+    suffix: str | None = None
+
+    @property
+    def displacement(self) -> int:
+        """The constant offset in bytes."""
+        return self.offset.value if isinstance(self.offset, Integer) else 0
+
+    def __str__(self) -> str:
+        first = f"{self.base}" if self.offset is None else f"{self.base}+{self.offset}"
+        text = f"[{', '.join([first, *map(str, self.rest)])}]"
+        return f"{text}.{self.suffix}" if self.suffix else text
+
+
+@dataclass(frozen=True, slots=True)
+class Vector:
+    """`{a, b}`: a vector, a fragment, or a list in an initialiser."""
+
+    items: tuple[Operand, ...]
+
+    def __str__(self) -> str:
+        return "{" + ", ".join(map(str, self.items)) + "}"
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    """`(a, b)`: the results or the arguments of a call."""
+
+    items: tuple[Operand, ...]
+
+    def __str__(self) -> str:
+        return "(" + ", ".join(map(str, self.items)) + ")"
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """`d|p`: two destinations."""
+
+    first: Operand
+    second: Operand
+
+    def __str__(self) -> str:
+        return f"{self.first}|{self.second}"
+
+
+@dataclass(frozen=True, slots=True)
+class Not:
+    """`!p`: a negated predicate."""
+
+    operand: Name | Placeholder
+
+    def __str__(self) -> str:
+        return f"!{self.operand}"
+
+
+@dataclass(frozen=True, slots=True)
+class Minus:
+    """`-a`: a negated register, which only `vmad` takes."""
+
+    operand: Name | Placeholder
+
+    def __str__(self) -> str:
+        return f"-{self.operand}"
+
+
+@dataclass(frozen=True, slots=True)
+class Generic:
+    """`generic(name)+offset`: a variable's generic address, in an initialiser."""
+
+    base: Name
+    offset: Integer | None = None
+
+    def __str__(self) -> str:
+        return f"generic({self.base})" + ("" if self.offset is None else f"+{self.offset}")
+
+
+@dataclass(frozen=True, slots=True)
+class Masked:
+    """`0xFF00(value)`: one byte of an address or integer, in an initialiser."""
+
+    mask: Integer
+    operand: Operand
+
+    def __str__(self) -> str:
+        return f"{self.mask}({self.operand})"
+
+
+Operand: TypeAlias = (
+    Name
+    | Sink
+    | Placeholder
+    | Integer
+    | Real
+    | Offset
+    | Element
+    | Address
+    | Vector
+    | Arguments
+    | Pair
+    | Not
+    | Minus
+    | Generic
+    | Masked
+)
+
+
+def leaves(operand: Operand) -> Iterator[Name | Placeholder]:
+    """Every name and placeholder in an operand, left to right."""
+    match operand:
+        case Name() | Placeholder():
+            yield operand
+        case Offset() | Generic():
+            yield operand.base
+        case Not() | Minus() | Masked():
+            yield from leaves(operand.operand)
+        case _:
+            for part in _parts(operand):
+                yield from leaves(part)
+
+
+def _parts(operand: Operand) -> tuple[Operand, ...]:
+    match operand:
+        case Vector(items) | Arguments(items):
+            return items
+        case Address(base, offset, rest):
+            return (base, *rest) if offset is None else (base, offset, *rest)
+        case Pair(first, second) | Element(first, second):
+            return first, second
+    return ()
+
+
+def substitute(operand: Operand, new: Callable[[Name | Placeholder], Operand]) -> Operand:
+    """The operand with each name and placeholder replaced by `new(it)`.
+
+    Raises `ValueError` if a replacement cannot stand where the name stood.
+    """
+    match operand:
+        case Name() | Placeholder():
+            return new(operand)
+        case Vector(items) | Arguments(items):
+            return type(operand)(tuple(substitute(item, new) for item in items))
+        case Pair(first, second):
+            return Pair(substitute(first, new), substitute(second, new))
+        case Masked(mask, inner):
+            return Masked(mask, substitute(inner, new))
+        case Address(base, offset, rest, suffix):
+            start, plus = substitute(base, new), offset and substitute(offset, new)
+            if isinstance(start, Name | Integer | Placeholder) and (
+                plus is None or isinstance(plus, Integer | Placeholder)
+            ):
+                return Address(start, plus, tuple(substitute(each, new) for each in rest), suffix)
+        case Not(inner) | Minus(inner) | Offset(inner) | Element(inner) | Generic(inner):
+            if rebuilt := _around(operand, new(inner), new):
+                return rebuilt
+        case _:
+            return operand
+    raise ValueError(f"`{operand}` cannot hold that operand")
+
+
+def _around(
+    operand: Operand, inner: Operand, new: Callable[[Name | Placeholder], Operand]
+) -> Operand | None:
+    """An operand that wraps one name, rebuilt around what replaces the name."""
+    match operand, inner:
+        case Not(), Name() | Placeholder():
+            return Not(inner)
+        case Minus(), Name() | Placeholder():
+            return Minus(inner)
+        case Offset(_, offset), Name() | Placeholder():
+            return Offset(inner, offset)
+        case Not(), Integer(value):
+            return Integer(int(not value))
+        case Minus(), Integer(value):
+            return Integer(-value)
+        case Offset(_, offset), Integer(value):
+            return Integer(value + offset.value)
+        case Element(_, index), Name():
+            return Element(inner, substitute(index, new))
+        case Generic(_, plus), Name():
+            return Generic(inner, plus)
+    return None

@@ -1,0 +1,1 @@
+"""What the ISA table says badly: small named functions, one file per family."""

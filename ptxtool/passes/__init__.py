@@ -1,0 +1,1 @@
+"""Passes over the IR: validation, analysis, lint and lowering."""

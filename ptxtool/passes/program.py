@@ -1,0 +1,86 @@
+"""A validated module with its names bound and its scopes flattened.
+
+Analyses, lowering and the emulator all start from this. Within a routine every name means one
+thing: a name declared in a nested scope that clashes with another is respelt `name#2`, in the
+steps' operands and in `symbols` and `labels` alike.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from ptxtool.ir import (
+    Function,
+    InlineAsm,
+    Instruction,
+    Loc,
+    Module,
+    Name,
+    Not,
+    Operand,
+    Pragma,
+    Prototype,
+    Target,
+    TargetList,
+    Variable,
+    Version,
+)
+from ptxtool.isa import Match, SpecialRegister
+
+Symbol: TypeAlias = Variable | Function | Prototype | TargetList | SpecialRegister
+"""What a name that is not a label stands for. `%r7` maps to the `Variable` for `%r<N>`."""
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """One valid instruction. `operands` line up with `match.slots`.
+
+    The body of an inline asm statement is expanded into steps that share `asm`, with the
+    placeholders replaced by their operands. Where the statement has a guard, its first step is a
+    branch over the rest.
+    """
+
+    instruction: Instruction
+    match: Match
+    operands: tuple[Operand, ...]
+    guard: Name | Not | None = None
+    loc: Loc | None = None
+    asm: InlineAsm | None = None
+
+    def operand(self, name: str) -> Operand | None:
+        """The operand that the ISA table calls `name`, if it was given."""
+        for slot, operand in zip(self.match.slots, self.operands, strict=True):
+            if slot.name == name:
+                return operand
+        return None
+
+
+@dataclass(slots=True, eq=False)
+class Routine:
+    """A function that has a body, as a flat list of steps.
+
+    `labels` gives the index of the step that follows each label (`len(steps)` at the end), and
+    `pragmas` are keyed likewise. `symbols` holds the parameters, every local declaration that is
+    not a range, and every other name that a step uses, module-scope names and special registers
+    among them. `complete` is false if an instruction was left out for an error.
+    """
+
+    function: Function
+    steps: list[Step] = field(default_factory=list)
+    labels: dict[str, int] = field(default_factory=dict)
+    symbols: dict[str, Symbol] = field(default_factory=dict)
+    pragmas: dict[int, list[Pragma]] = field(default_factory=dict)
+    complete: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Program:
+    """A module's routines, and its module-scope names: a definition wins over a declaration."""
+
+    module: Module
+    version: Version
+    target: Target
+    routines: dict[str, Routine] = field(default_factory=dict)
+    symbols: dict[str, Variable | Function] = field(default_factory=dict)
+    aliases: dict[str, str] = field(default_factory=dict)
