@@ -1,0 +1,6 @@
+"""`python -m ptxtool`."""
+
+from ptxtool.cli import main
+
+if __name__ == "__main__":
+    main()

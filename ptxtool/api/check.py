@@ -1,0 +1,82 @@
+"""`check`: read, validate and lint one input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptxtool.api.load import Content, Input, decode_ptx, language_of, read
+from ptxtool.api.rules import Selection, selectors
+from ptxtool.api.targets import Archs, targets_named
+from ptxtool.diagnostics import Diagnostic, Source
+from ptxtool.ir import Module, Target
+
+
+class Options(NamedTuple):
+    """Everything but the input that a result depends on. Its `repr` is part of the cache key."""
+
+    archs: tuple[Target, ...] = ()
+    rules: Selection = Selection()
+
+
+@dataclass(slots=True)
+class Report:
+    """The findings in one input. `skipped` has a noun, such as `kernel`, per part not analysed."""
+
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
+
+
+def check_module(module: Module, options: Options) -> Report:
+    """The stages that every language shares."""
+    from ptxtool.passes.validate import validate
+
+    _program, found = validate(module, options.archs)
+    return Report(found)
+
+
+def _check_ptx(source: Content | Source, options: Options) -> Report:
+    from ptxtool import parser
+
+    text, found = decode_ptx(source)
+    if text is None:
+        return Report(found, ["file"])
+    module, syntax = parser.parse(text)
+    if syntax and module.version is None:
+        return Report(found + syntax, ["file"])
+    report = check_module(module, options)
+    report.diagnostics += found + syntax
+    return report
+
+
+_CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {"ptx": _check_ptx}
+"""How each of `load.LANGUAGES` is checked. A checker imports its front end when it is called."""
+
+
+def check_input(source: Input, options: Options) -> Report:
+    """The selected findings, in the order of the file."""
+    if isinstance(source, Module):
+        report = check_module(source, options)
+    else:
+        given = source if isinstance(source, Source) else read(source)
+        report = _CHECKERS[language_of(given.name)](given, options)
+    wanted = [each for each in report.diagnostics if options.rules.wants(each.rule)]
+    wanted.sort(key=lambda each: (each.span.in_file().start, each.code))
+    return Report(wanted, report.skipped)
+
+
+def check(
+    source: Input,
+    *,
+    arch: Archs = None,
+    select: str | Iterable[str] = ("error", "warning"),
+    ignore: str | Iterable[str] = (),
+) -> list[Diagnostic]:
+    """What is wrong with PTX text, the file at a `Path`, or a module. Reads no configuration.
+
+    Each `arch` also asks whether the code can be assembled for that GPU. `select` and `ignore`
+    take rule codes, their prefixes, rule names or severities.
+    """
+    rules = Selection(selectors(select), selectors(ignore))
+    return check_input(source, Options(targets_named(arch), rules)).diagnostics

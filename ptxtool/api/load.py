@@ -1,0 +1,95 @@
+"""From what the user gives, in any language, to a module or a validated program."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source
+from ptxtool.ir import Module
+
+if TYPE_CHECKING:
+    from ptxtool.passes.program import Program
+
+
+class Content(NamedTuple):
+    """A file's name and bytes. The name's suffix gives the language."""
+
+    name: str
+    data: bytes
+
+
+Input: TypeAlias = str | os.PathLike[str] | Content | Source | Module
+"""PTX text, a path, a file already read or decoded, or a module."""
+
+LANGUAGES = {".ptx": "ptx"}
+"""The language of each suffix that is looked for in a folder. Any other file is read as PTX."""
+
+
+def language_of(name: str) -> str:
+    """The language that a file's name stands for."""
+    return LANGUAGES.get(PurePath(name).suffix.lower(), "ptx")
+
+
+def read(source: str | os.PathLike[str] | Content) -> Content:
+    """The bytes of a file, or of PTX text. Raises `OSError`."""
+    if isinstance(source, Content):
+        return source
+    if isinstance(source, str):
+        return Content("<string>", source.encode(errors="surrogateescape"))
+    return Content(os.fspath(source), Path(source).read_bytes())
+
+
+def raise_errors(found: Iterable[Diagnostic]) -> None:
+    """Raise `PtxError` if any of the findings is an error."""
+    if errors := [each for each in found if each.severity is Severity.ERROR]:
+        raise PtxError(errors)
+
+
+def decode_ptx(source: Content | Source) -> tuple[Source | None, list[Diagnostic]]:
+    """The text of a PTX file, unless it is no text at all, and what is wrong with its encoding."""
+    from ptxtool import parser
+
+    if isinstance(source, Source):
+        return source, []
+    text, found = parser.decode(*source)
+    return (None if found and not text.text.strip() else text), found
+
+
+def _ptx_module(source: Content | Source) -> Module:
+    from ptxtool import parser
+
+    text, found = decode_ptx(source)
+    if text is None:
+        raise PtxError(found)
+    module, syntax = parser.parse(text)
+    raise_errors(syntax)
+    return module
+
+
+_READERS: dict[str, Callable[[Content | Source], Module]] = {"ptx": _ptx_module}
+"""How each language becomes a module. A reader imports its front end when it is called."""
+
+
+def load_module(source: Input) -> Module:
+    """The module, not yet validated. Raises `PtxError` for a syntax error."""
+    if isinstance(source, Module):
+        return source
+    given = source if isinstance(source, Source) else read(source)
+    return _READERS[language_of(given.name)](given)
+
+
+def load_program(source: Input) -> Program:
+    """The module with its names bound. Raises `PtxError` for any error."""
+    from ptxtool.passes.validate import validate
+
+    program, found = validate(load_module(source))
+    raise_errors(found)
+    return program
+
+
+def parse(source: str | os.PathLike[str]) -> Module:
+    """Read PTX text, or the file at a `Path`, into a module. Raises `PtxError` on bad syntax."""
+    return load_module(source)
