@@ -25,7 +25,7 @@ class Rule:
         if code in REGISTRY:
             raise ValueError(f"rule code {code} is taken by {REGISTRY[code].name}")
         self.code = code
-        self.name = name
+        self.name: str = name
         self.severity = severity
         self.doc = doc
         REGISTRY[code] = self

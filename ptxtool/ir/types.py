@@ -70,7 +70,7 @@ TYPES: dict[str, Type] = {
 
 
 class Space(StrEnum):
-    """A state space. `GENERIC` is never declared: it is what an unqualified address points into."""
+    """A state space. Tensor memory and the generic space are addressed but never declared."""
 
     REG = "reg"
     SREG = "sreg"
@@ -80,4 +80,5 @@ class Space(StrEnum):
     PARAM = "param"
     SHARED = "shared"
     TEX = "tex"
+    TMEM = "tmem"
     GENERIC = "generic"

@@ -84,7 +84,9 @@ class Slot:
     second: Slot | None = None
     """The `p` of `d|p`."""
     rest: tuple[Slot, ...] = ()
-    """What follows commas in an address; a slot that `allows` "optional" may be left out."""
+    """What follows commas in an address."""
+    judged_as: Type | None = None
+    """The type by which ptxas judges the operand, where that is not its real one."""
 
     @property
     def constant(self) -> bool:
@@ -96,9 +98,9 @@ class Slot:
 class Match:
     """A spelling and a number of operands, resolved to a form. Matches are shared: key on them.
 
-    `name` is the instruction's, such as `add` or `cp.async.bulk`. `flags` holds each modifier after
-    the name, without its dot, types too; `types` has the types in order, and `modifiers` the value
-    of each of the form's named places (`{"rnd": "rn"}`).
+    `name` is the instruction's, such as `add` or `cp.async.bulk`. `flags` holds every word of the
+    spelling but the first, without its dot; `types` has the types in order, and `modifiers` the
+    value of each of the form's places (`{"rnd": "rn"}`).
     """
 
     form: Form
@@ -110,6 +112,10 @@ class Match:
     slots: tuple[Slot, ...] = field(repr=False)
     effects: Effect = field(repr=False)
     needs: tuple[Need, ...] = field(repr=False)
+    quirk: bool = False
+    """ptxas accepts it, but it is no part of the ISA."""
+    judges_values: bool = False
+    """Whether `check_values` has anything to judge."""
 
     def first(self, *choices: str) -> str | None:
         """Whichever of these modifiers the instruction has."""

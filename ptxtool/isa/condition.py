@@ -1,0 +1,151 @@
+"""The conditions that follow `if`, `require` and `forbid` in the table."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from ptxtool.diagnostics import listing
+from ptxtool.ir import Type
+
+
+class Facts(NamedTuple):
+    """What a condition, or a family's function, may ask about an instruction.
+
+    `operands` holds the name of each operand given, and `name:kind` for what it is.
+    """
+
+    name: str
+    flags: frozenset[str]
+    types: tuple[Type, ...]
+    modifiers: Mapping[str, str]
+    operands: frozenset[str] = frozenset()
+
+
+def family_function(family: str, name: str) -> Callable[..., Any]:
+    """The function beside a family's table."""
+    function: Callable[..., Any] = getattr(import_module(f"ptxtool.isa.families.{family}"), name)
+    return function
+
+
+def _dotted(text: str) -> list[str]:
+    return [word[1:] for word in text.split("|")]
+
+
+class Condition(NamedTuple):
+    """`and`, `or` or `not` over `parts`; with no parts, the atom `text`."""
+
+    text: str
+    parts: tuple[Condition, ...] = ()
+    family: str = ""
+
+    def holds(self, facts: Facts) -> bool:
+        """Whether it is true of the instruction."""
+        if not self.parts:
+            return self._atom_holds(facts)
+        if self.text == "not":
+            return not self.parts[0].holds(facts)
+        return (all if self.text == "and" else any)(part.holds(facts) for part in self.parts)
+
+    def _atom_holds(self, facts: Facts) -> bool:
+        text, places = self.text, facts.modifiers
+        if text[0] == "@":
+            return bool(family_function(self.family, text[1:])(facts))
+        if text.startswith("is:"):
+            return facts.name in text[3:].split("|")
+        if text[0] != ".":
+            return text in facts.operands
+        if "==" in text:
+            left, right = text.split("==")
+            return places.get(left[1:]) == places.get(right[1:])
+        if "=" in text:
+            place, values = text.split("=")
+            return places.get(place[1:]) in _dotted(values)
+        return any(word in facts.flags or word in places for word in _dotted(text))
+
+    def atoms(self) -> Iterator[str]:
+        """Each atom's text."""
+        if not self.parts:
+            yield self.text
+        for part in self.parts:
+            yield from part.atoms()
+
+    @property
+    def about_operands(self) -> bool:
+        """Whether the spelling alone cannot settle it."""
+        return any(not atom.startswith((".", "@", "is:")) for atom in self.atoms())
+
+    def witnesses(self, facts: Facts) -> list[str]:
+        """The modifiers (`.x`) and operands whose presence makes it hold."""
+        if self.text == "not" or not self.holds(facts) or self.text.startswith(("@", "is:")):
+            return []
+        if self.parts:
+            found = [word for part in self.parts for word in part.witnesses(facts)]
+            return list(dict.fromkeys(found))
+        if self.text[0] != ".":
+            return [self.text]
+        named = self.text.split("==") if "==" in self.text else self.text.split("=")[0].split("|")
+        words = [facts.modifiers.get(word[1:], word[1:]) for word in named]
+        return [f".{word}" for word in words if word in facts.flags]
+
+    def describe(self, places: Mapping[str, tuple[str, ...]]) -> str:
+        """The condition as prose; `places` gives the modifiers that each place takes."""
+        if self.text == "not":
+            return f"no {self.parts[0].describe(places)}"
+        if self.parts:
+            return f" {self.text} ".join(part.describe(places) for part in self.parts)
+        if self.text[0] == "@":
+            return (family_function(self.family, self.text[1:]).__doc__ or "").rstrip(".")
+        if self.text.startswith("is:"):
+            return listing(self.text[3:].split("|"))
+        if self.text[0] != ".":
+            return describe_witness(self.text)
+        if "==" in self.text:
+            return "`{}` the same as `{}`".format(*self.text.split("=="))
+        if "=" in self.text:
+            place, values = self.text.split("=")
+            return f"{listing(values.split('|'))} as its `{place}`"
+        return listing(f".{v}" for word in _dotted(self.text) for v in places.get(word, [word]))
+
+
+_KINDS = {"imm": "a constant", "reg": "a register", "sink": "`_`", "vector": "a vector"}
+
+
+def describe_witness(witness: str) -> str:
+    """A modifier or an operand fact, as prose."""
+    if witness[0] == ".":
+        return f"`{witness}`"
+    name, _, kind = witness.partition(":")
+    return f"{_KINDS.get(kind, kind)} as operand `{name}`" if kind else f"operand `{name}`"
+
+
+def parse_condition(text: str, family: str) -> Condition:
+    """Read a condition: `not` binds tightest, then `and`, then `or`."""
+    tokens = re.findall(r"[()]|[^\s()]+", text)[::-1]
+
+    def chain(operator: str, part: Callable[[], Condition]) -> Condition:
+        parts = [part()]
+        while tokens and tokens[-1] == operator:
+            tokens.pop()
+            parts.append(part())
+        return Condition(operator, tuple(parts)) if len(parts) > 1 else parts[0]
+
+    def either() -> Condition:
+        return chain("or", lambda: chain("and", single))
+
+    def single() -> Condition:
+        token = tokens.pop()
+        if token == "not":
+            return Condition("not", (single(),))
+        if token != "(":
+            return Condition(token, family=family)
+        inner = either()
+        tokens.pop()
+        return inner
+
+    condition = either()
+    if tokens:
+        raise ValueError(f"cannot read the condition `{text}` in {family}.isa")
+    return condition

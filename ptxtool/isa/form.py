@@ -1,0 +1,224 @@
+"""One form of an instruction, as the table states it. Lines are parsed when first needed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ptxtool.isa.condition import Condition, Facts, family_function, parse_condition
+from ptxtool.isa.match import Effect
+from ptxtool.isa.needs import Need, parse_options
+
+KEYWORDS = frozenset(
+    {"about", "needs", "removed", "effects", "require", "forbid", "together", "check"}
+    | {"tolerates", "repeats", "quirk"}
+)
+_PLACE = re.compile(r"\{([^}]+)\}|\(([^)]+)\)|(\.[\w:]+)")
+_RANGE = re.compile(r"\[(\d+)\.\.(\d+)(?:/(\d+))?\]")
+
+
+class Place(NamedTuple):
+    """A position in a spelling, and the modifiers that can fill it."""
+
+    name: str
+    values: tuple[str, ...]
+    optional: bool
+
+
+class Pattern(NamedTuple):
+    """An operand as a form's heading writes it: `a`, `d|p`, `[a]` or `[a, b, c]`."""
+
+    name: str
+    address: bool = False
+    second: str | None = None
+    rest: tuple[str, ...] = ()
+
+
+class Line(NamedTuple):
+    """An indented line: `key text if condition because reason`."""
+
+    key: str
+    text: str
+    condition: Condition | None
+    reason: str | None
+
+    def applies(self, facts: Facts) -> bool:
+        """Whether its condition holds."""
+        return self.condition is None or self.condition.holds(facts)
+
+
+class Constraint(NamedTuple):
+    """Where `line` applies, `subject` must hold if `required`, and must not otherwise."""
+
+    subject: Condition
+    required: bool
+    line: Line
+
+    @property
+    def about_operands(self) -> bool:
+        """Whether the spelling alone cannot settle it."""
+        condition = self.line.condition
+        return self.subject.about_operands or bool(condition and condition.about_operands)
+
+    def broken(self, facts: Facts) -> bool:
+        """Whether the instruction goes against it."""
+        return self.line.applies(facts) and self.subject.holds(facts) != self.required
+
+
+def expand_range(word: str) -> list[str]:
+    """`n[8..24/8]` as `n8`, `n16` and `n24`."""
+    found = _RANGE.search(word)
+    if not found:
+        return [word]
+    numbers = range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
+    return [f"{word[: found.start()]}{number}{word[found.end() :]}" for number in numbers]
+
+
+class Form:
+    """A heading of the table with the lines under it, its instruction's lines first."""
+
+    def __init__(
+        self,
+        family: str,
+        name: str,
+        heading: str,
+        lines: list[tuple[str, str]],
+        definitions: Mapping[str, str],
+    ) -> None:
+        self.family = family
+        self.name = name
+        self.spelling, _, operands = heading.partition(" ")
+        self.operands = operands.strip()
+        self._raw = lines
+        self._definitions = {**definitions, **{k: text for k, text in lines if k[0] == "."}}
+
+    def __repr__(self) -> str:
+        return f"{self.spelling} {self.operands}".strip()
+
+    def expand(self, words: list[str], within: str = "") -> Iterator[str]:
+        """Dotted words as bare modifiers, with sets and ranges written out."""
+        for word in words:
+            if word != within and word in self._definitions:
+                yield from self.expand(self._definitions[word].split(), word)
+            else:
+                yield from expand_range(word[1:])
+
+    def _listed(self, key: str) -> frozenset[str]:
+        texts = [text for each, text in self._raw if each == key]
+        return frozenset(self.expand(" ".join([self._definitions.get(key, ""), *texts]).split()))
+
+    @cached_property
+    def places(self) -> tuple[Place, ...]:
+        """The positions after the name, in the order written."""
+        places = []
+        for optional, group, word in _PLACE.findall(self.spelling[len(self.name) :]):
+            text = optional or group or word
+            values = tuple(dict.fromkeys(self.expand(text.split("|"))))
+            places.append(Place(text[1:], values, bool(optional)))
+        return tuple(places)
+
+    @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        """Every modifier that some place takes."""
+        return frozenset(value for place in self.places for value in place.values)
+
+    @cached_property
+    def tolerated(self) -> frozenset[str]:
+        """Modifiers that mean nothing here, and that ptxas lets pass."""
+        return self._listed("tolerates")
+
+    @cached_property
+    def repeatable(self) -> frozenset[str]:
+        """Modifiers that ptxas lets be written twice."""
+        return self._listed("repeats")
+
+    @cached_property
+    def about(self) -> str:
+        """What the instruction does, then what is special to this form."""
+        return " ".join(text for key, text in self._raw if key == "about")
+
+    @cached_property
+    def layouts(self) -> tuple[tuple[Pattern, ...], ...]:
+        """The operand lists, one for each choice of the optional parts."""
+        texts, done = [self.operands], {}
+        while texts:
+            text = texts.pop()
+            if group := re.search(r"\{([^{}]*)\}", text):
+                before, after = text[: group.start()], text[group.end() :]
+                texts += [before + group[1] + after, before + after]
+            else:
+                done[tuple(map(_pattern, re.findall(r"\[[^\]]*\]|[\w|]+", text)))] = None
+        return tuple(done)
+
+    @cached_property
+    def lines(self) -> tuple[Line, ...]:
+        """Every line but the sets and the prose."""
+        lines = []
+        for key, whole in self._raw:
+            if key[0] != "." and key != "about":
+                rest, _, reason = f" {whole}".partition(" because ")
+                text, _, condition = rest.partition(" if ")
+                parsed = parse_condition(condition, self.family) if condition else None
+                lines.append(Line(key, text.strip(), parsed, reason or None))
+        return tuple(lines)
+
+    @cached_property
+    def constraints(self) -> tuple[Constraint, ...]:
+        """The `require`, `forbid` and `together` lines."""
+        found = []
+        for line in self.lines:
+            if line.key in ("require", "forbid"):
+                subject = parse_condition(line.text, self.family)
+                found.append(Constraint(subject, line.key == "require", line))
+            elif line.key == "together":
+                one, other = (parse_condition(t, self.family) for t in line.text.split(","))
+                for subject, given in ((one, other), (other, one)):
+                    both = Condition("and", (given, line.condition)) if line.condition else given
+                    found.append(Constraint(subject, True, line._replace(condition=both)))
+        return tuple(found)
+
+    @cached_property
+    def checks(self) -> tuple[Callable[..., Any], ...]:
+        """The family's functions that judge each use."""
+        return tuple(
+            family_function(self.family, line.text) for line in self.lines if line.key == "check"
+        )
+
+    def applying(self, key: str, facts: Facts) -> Iterator[Line]:
+        """The lines with this key whose conditions hold."""
+        return (line for line in self.lines if line.key == key and line.applies(facts))
+
+    def is_quirk(self, facts: Facts) -> bool:
+        """Whether this use is one that ptxas accepts, but that is no part of the ISA."""
+        return any(self.applying("quirk", facts))
+
+    def need(self, line: Line, cause: tuple[str, ...] = ()) -> Need:
+        """What a `needs` or `removed` line asks for."""
+        options = parse_options(line.text, self._definitions)
+        return Need(options, line.key == "removed", cause, line.reason)
+
+    def needs(self, facts: Facts) -> tuple[Need, ...]:
+        """The versions and targets for this use."""
+        return tuple(
+            self.need(line, tuple(line.condition.witnesses(facts)) if line.condition else ())
+            for key in ("needs", "removed")
+            for line in self.applying(key, facts)
+        )
+
+    def effects(self, facts: Facts) -> Effect:
+        """What the `effects` lines say of this use."""
+        effects = Effect.NONE
+        for line in self.applying("effects", facts):
+            for word in line.text.split():
+                effects |= Effect[word.upper()]
+        return effects
+
+
+def _pattern(text: str) -> Pattern:
+    if text[0] == "[":
+        name, *rest = re.findall(r"\w+", text)
+        return Pattern(name, address=True, rest=tuple(rest))
+    name, _, second = text.partition("|")
+    return Pattern(name, second=second or None)

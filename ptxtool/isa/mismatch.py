@@ -1,0 +1,35 @@
+"""Why an instruction fits no form."""
+
+from ptxtool.diagnostics import Rule
+from ptxtool.ir import Operand, Variable
+
+
+class Mismatch(Exception):
+    """A finding that has no place yet.
+
+    It is about the spelling's word with index `word`, or the operand with index `operand` (and
+    `part` within it), or else the whole spelling. `declared` is the declaration to blame, and
+    `replacement` is text for that word or part which cannot change the meaning.
+    """
+
+    def __init__(
+        self,
+        rule: Rule,
+        message: str,
+        help: str | None = None,
+        *,
+        word: int | None = None,
+        operand: int | None = None,
+        part: Operand | None = None,
+        declared: Variable | None = None,
+        replacement: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.rule = rule
+        self.message = message
+        self.help = help
+        self.word = word
+        self.operand = operand
+        self.part = part
+        self.declared = declared
+        self.replacement = replacement

@@ -1,0 +1,75 @@
+"""The versions and targets that a feature needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from ptxtool.ir import TARGETS, VERSIONS, Target, Version
+
+
+class Option(NamedTuple):
+    """A least version together with any one of some targets; no targets means every one."""
+
+    version: Version = Version(1, 0)
+    targets: tuple[Target, ...] = ()
+
+    def has_target(self, target: Target) -> bool:
+        """Whether the target will do."""
+        return not self.targets or any(target.has(each) for each in self.targets)
+
+    def __str__(self) -> str:
+        version = [f"ptx {self.version}"] * (self.version > Version(1, 0))
+        return ", ".join(filter(None, [*version, " | ".join(map(str, self.targets))]))
+
+
+class Need(NamedTuple):
+    """One of `options` must hold; if `removed`, none may. `cause` is what asks for it."""
+
+    options: tuple[Option, ...]
+    removed: bool = False
+    cause: tuple[str, ...] = ()
+    advice: str | None = None
+
+    def met(self, version: Version, target: Target) -> bool:
+        """Whether a module with this header may use the feature."""
+        reached = any(version >= o.version and o.has_target(target) for o in self.options)
+        return reached != self.removed
+
+    def __str__(self) -> str:
+        return ("removed in " if self.removed else "") + " or ".join(map(str, self.options))
+
+
+def parse_options(text: str, groups: Mapping[str, str]) -> tuple[Option, ...]:
+    """Read `ptx 8.6, sm_100a | sm_101a or ptx 8.8, sm_100f`; `groups` names lists of targets."""
+    options = []
+    for alternative in text.split(" or "):
+        option = Option()
+        for part in map(str.strip, alternative.split(",")):
+            if part.startswith("ptx "):
+                option = option._replace(version=Version.parse(part[4:]))
+            else:
+                names = "|".join(groups.get(name.strip(), name) for name in part.split("|"))
+                option = option._replace(targets=tuple(map(_target, names.split("|"))))
+        options.append(option)
+    return tuple(options)
+
+
+def _target(name: str) -> Target:
+    target = Target.named(name.strip())
+    if target is None:
+        raise ValueError(f"the ISA table names an unknown target, `{name}`")
+    return target
+
+
+def least_versions(needs: Iterable[Need]) -> dict[Target, Version]:
+    """Each target that can meet all the needs, with the least version at which it does."""
+    needs = set(needs)
+    steps = {option.version for need in needs for option in need.options} & VERSIONS.keys()
+    found = {}
+    for target, floor in TARGETS.items():
+        for version in sorted({floor, *(step for step in steps if step > floor)}):
+            if all(need.met(version, target) for need in needs):
+                found[target] = version
+                break
+    return found

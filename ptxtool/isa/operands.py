@@ -1,0 +1,353 @@
+"""Judges one operand against its slot. Each function raises `Mismatch` or returns nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+from ptxtool.diagnostics import Rule, listing, plural
+from ptxtool.ir import (
+    TYPES,
+    Address,
+    Element,
+    Function,
+    Integer,
+    Kind,
+    Minus,
+    Name,
+    Not,
+    Offset,
+    Operand,
+    Pair,
+    Placeholder,
+    Real,
+    Sink,
+    Space,
+    Type,
+    Variable,
+    Vector,
+)
+from ptxtool.isa import rules
+from ptxtool.isa.compatibility import common_type, constant_fits, kind_fits, width_fits
+from ptxtool.isa.match import Role, Shape, Slot
+from ptxtool.isa.mismatch import Mismatch
+from ptxtool.isa.special import SpecialRegister
+
+Lookup: TypeAlias = Callable[[str], object]
+"""What a name stands for: a node, a special register, or `None` for any register at all."""
+
+VECTOR_SELECTORS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
+_GENERIC_WINDOWS = (Space.GLOBAL, Space.SHARED, Space.LOCAL)
+
+
+def is_register(symbol: object) -> bool:
+    """Whether a name stands for an ordinary register."""
+    return symbol is None or (isinstance(symbol, Variable) and symbol.space is Space.REG)
+
+
+class Judge(NamedTuple):
+    """One slot of one instruction, with what is needed to word a complaint."""
+
+    spelling: str
+    slot: Slot
+    lookup: Lookup
+
+    def fault(self, rule: Rule, text: str, part: Operand, help: str | None = None) -> Mismatch:
+        """A complaint about `part`, which points at its declaration too."""
+        symbol = self.symbol(part)
+        declared = symbol if isinstance(symbol, Variable) else None
+        return Mismatch(rule, text, help, part=part, declared=declared)
+
+    def wrong_kind(self, wanted: str, part: Operand, help: str | None = None) -> Mismatch:
+        """The operand is another sort of thing altogether."""
+        text = f"operand `{self.slot.name}` of `{self.spelling}` must be {wanted}, not `{part}`"
+        return self.fault(rules.OPERAND_KIND, text, part, help)
+
+    def symbol(self, operand: Operand) -> object:
+        """What the operand names, if it is a name."""
+        return self.lookup(operand.name) if isinstance(operand, Name) else None
+
+    @property
+    def wanted(self) -> Type | None:
+        """The type by which the operand is judged."""
+        return self.slot.judged_as or self.slot.type
+
+    def operand(self, operand: Operand) -> None:
+        """Any operand."""
+        slot = self.slot
+        if slot.second and isinstance(operand, Pair):
+            self._replace(slot=slot.second).operand(operand.second)
+            operand = operand.first
+        if slot.shape is Shape.ADDRESS:
+            self._address(operand)
+        elif slot.shape is Shape.LABEL:
+            named = isinstance(operand, Name) and not operand.selector
+            if not named or isinstance(self.symbol(operand), Variable | Function | SpecialRegister):
+                raise self.wrong_kind("a label", operand)
+        elif slot.shape is Shape.FREE:
+            return
+        elif slot.count and not ("bare" in slot.allows and not isinstance(operand, Vector)):
+            self._vector(operand, slot.count)
+        elif "braces" in slot.allows and isinstance(operand, Vector):
+            self._vector(operand, 1)
+        else:
+            self._scalar(operand)
+
+    def _scalar(self, operand: Operand) -> None:
+        if actual := self._element(operand):
+            self._register_type(operand, actual)
+
+    def _element(self, operand: Operand) -> Type | None:
+        """Judge all but a register's type, and return that."""
+        slot, wanted = self.slot, self.wanted
+        written = Role.OUT in slot.role
+        match operand:
+            case Sink() if "sink" in slot.allows:
+                return None
+            case Integer() | Real() if not written and "reg" not in slot.allows:
+                return self._constant(operand)
+            case Name() | Placeholder() if not slot.constant:
+                return self._name(operand)
+            case Not(inner) if not written and wanted and wanted.kind is Kind.PREDICATE:
+                return self._element(inner)
+            case Minus(inner) if "minus" in slot.allows:
+                return self._element(inner)
+            case Offset(base) if not written and not slot.constant:
+                if not is_register(self.symbol(base)) and wanted and not wanted.is_integer:
+                    raise self.wrong_kind(f"of type `{wanted}`", operand)
+                return None
+            case Element() if "symbol" in slot.allows:
+                return None
+        expected = "a register" if written or "reg" in slot.allows else "a register or a constant"
+        help = "load it with `ld` first" if isinstance(operand, Address) and not written else None
+        raise self.wrong_kind("a constant" if slot.constant else expected, operand, help)
+
+    def _constant(self, constant: Integer | Real) -> None:
+        wanted = self.wanted
+        if wanted is None or constant_fits(wanted, constant) or "const" in self.slot.allows:
+            return
+        kind = (
+            "an integer" if isinstance(constant, Integer) else f"an `.f{constant.width}` constant"
+        )
+        help = f"`{wanted}` has no constants: `mov` the bits into a register first"
+        if wanted.name in ("f32", "f64"):
+            help = f"write `{constant.value}.0`"
+        elif constant_fits(wanted, Integer(0)):
+            help = "write an integer"
+        text = f"`{self.spelling}` takes `{wanted}` here, but `{constant}` is {kind}"
+        raise self.fault(rules.OPERAND_TYPE, text, constant, help)
+
+    def _name(self, name: Name | Placeholder) -> Type | None:
+        symbol, slot = self.symbol(name), self.slot
+        if isinstance(symbol, SpecialRegister):
+            return self._special(name, symbol)
+        if not is_register(symbol):
+            return self._address_of(name, symbol)
+        register = symbol if isinstance(symbol, Variable) else None
+        if register and register.vector:
+            if name.selector not in VECTOR_SELECTORS:
+                raise self.wrong_kind("a scalar", name, f"pick an element: `{register.name}.x`")
+        elif name.selector not in slot.selectors and (name.selector or "selected" in slot.allows):
+            if register is None and name.selector in VECTOR_SELECTORS:
+                return None
+            choices = listing(f".{each}" for each in slot.selectors)
+            text = f"operand `{slot.name}` of `{self.spelling}` takes {choices or 'no selector'}"
+            raise self.fault(rules.OPERAND_KIND, text, name)
+        return register.type if register else None
+
+    def _special(self, name: Name | Placeholder, special: SpecialRegister) -> Type | None:
+        if Role.OUT in self.slot.role:
+            text = f"`{name}` is a special register, which cannot be written"
+            raise self.fault(rules.OPERAND_KIND, text, name)
+        if "sreg" not in self.slot.allows:
+            text = f"`{self.spelling}` cannot read the special register `{name}`"
+            help = f"copy it to a register first: `mov{special.type} %t, {name};`"
+            raise self.fault(rules.OPERAND_KIND, text, name, help)
+        if (name.selector not in VECTOR_SELECTORS) if special.vector else name.selector:
+            parts = "has the elements `.x`, `.y` and `.z`" if special.vector else "has no elements"
+            raise self.fault(rules.OPERAND_KIND, f"`{special.name}` {parts}", name)
+        wanted = self.wanted
+        narrowed = special.narrows and wanted and wanted.is_integer and wanted.bits >= 16
+        return wanted if wanted and narrowed and wanted.bits < special.type.bits else special.type
+
+    def _address_of(self, name: Name | Placeholder, symbol: object) -> None:
+        """A variable or a function, standing for its address."""
+        allows, wanted = self.slot.allows, self.wanted
+        opaque = isinstance(symbol, Variable) and symbol.type.kind is Kind.OPAQUE
+        if isinstance(symbol, Variable) and opaque and symbol.type.name in allows:
+            return
+        if not isinstance(symbol, Variable | Function) or name.selector:
+            raise self.wrong_kind("a register", name)
+        if "symbol" not in allows:
+            help = f"`{name}` is in memory: `ld` and `st` reach its value, `mov` takes its address"
+            raise self.wrong_kind("a register", name, help)
+        if wanted and (not wanted.is_integer or (opaque and wanted.bits != 64)):
+            text = f"`{self.spelling}` takes `{wanted}` here, but the address of `{name}` is `.u64`"
+            raise self.fault(rules.OPERAND_TYPE, text, name)
+        if isinstance(symbol, Variable) and self.slot.space is not Space.GENERIC:
+            self._space(name, symbol)
+
+    def _register_type(self, part: Operand, actual: Type) -> None:
+        wanted = self.wanted
+        if wanted is None:
+            return
+        pred = Kind.PREDICATE in (wanted.kind, actual.kind)
+        if not pred and not width_fits(wanted, actual, "wider" in self.slot.allows):
+            bits = f"{max(wanted.bits, 8)}-bit"
+            text = f"`{self.spelling}` takes a {bits} operand here, but `{part}` is `{actual}`"
+            raise self.fault(rules.OPERAND_WIDTH, text, part, self._conversion(part, actual))
+        if not kind_fits(wanted, actual):
+            text = f"`{self.spelling}` takes `{wanted}` here, but `{part}` is `{actual}`"
+            raise self.fault(rules.OPERAND_TYPE, text, part, self._conversion(part, actual))
+
+    def _conversion(self, part: Operand, actual: Type) -> str:
+        wanted = self.wanted
+        assert wanted
+        if Role.OUT in self.slot.role or wanted.lanes * actual.lanes > 1:
+            return f"use a `{register_type(wanted)}` register"
+        return conversion_advice(wanted, actual, part)
+
+    def _vector(self, operand: Operand, count: int) -> None:
+        symbol = self.symbol(operand)
+        if isinstance(operand, Sink) and "sink" in self.slot.allows and "bare" in self.slot.allows:
+            return
+        if isinstance(symbol, Variable | SpecialRegister) and symbol.vector:
+            assert isinstance(operand, Name)
+            readable = "sreg" in self.slot.allows and Role.OUT not in self.slot.role
+            if not operand.selector and (is_register(symbol) or readable):
+                self._length(operand, count, symbol.vector if isinstance(symbol, Variable) else 4)
+                return self._vector_type(operand, symbol.type)
+        if not isinstance(operand, Vector):
+            raise self.wrong_kind(f"a vector of {count} in braces", operand)
+        self._length(operand, count, len(operand.items))
+        self._elements(operand)
+
+    def _length(self, operand: Operand, count: int, length: int) -> None:
+        if length != count:
+            text = f"operand `{self.slot.name}` of `{self.spelling}` has {plural(count, 'element')}"
+            raise self.fault(rules.VECTOR_SIZE, f"{text}, but this has {length}", operand)
+
+    def _elements(self, vector: Vector) -> None:
+        """ptxas gives a vector one type, from its registers, and judges that."""
+        constants = [item for item in vector.items if isinstance(item, Integer | Real)]
+        others = [item for item in vector.items if not isinstance(item, Integer | Real)]
+        inner = self._replace(slot=replace(self.slot, allows=self.slot.allows | {"sreg"}))
+        typed = [(item, actual) for item in others if (actual := inner._element(item))]
+        if others and all(isinstance(item, Sink) for item in vector.items):
+            raise self.wrong_kind("a vector with at least one register", vector)
+        common = common_type([actual for _, actual in typed]) if typed else None
+        if typed and common is None:
+            for item, actual in typed:
+                self._register_type(item, actual)
+            text = f"the elements of a vector must agree, but these are {listing(_names(typed), 'and')}"
+            raise self.fault(rules.OPERAND_TYPE, text, vector)
+        for constant in constants:
+            if common is None or Role.OUT in self.slot.role or "reg" in self.slot.allows:
+                self._element(constant)
+            elif common.kind is not Kind.BITS and common.is_integer != isinstance(
+                constant, Integer
+            ):
+                text = f"`{constant}` does not agree with the vector's `{common}` registers"
+                raise self.fault(rules.OPERAND_TYPE, text, constant)
+        if common:
+            self._vector_type(typed[0][0], common)
+
+    def _vector_type(self, part: Operand, actual: Type) -> None:
+        wanted = self.wanted
+        lenient = "strict" not in self.slot.allows and actual.is_integer
+        if not (lenient and wanted and wanted.kind is Kind.FLOAT and wanted.bits == actual.bits):
+            self._register_type(part, actual)
+
+    def _address(self, operand: Operand) -> None:
+        slot = self.slot
+        if isinstance(operand, Element) and not slot.rest:
+            return self._base(operand.base)
+        if not isinstance(operand, Address):
+            help = f"write `[{operand}]`" if isinstance(operand, Name | Offset) else None
+            raise self.wrong_kind("an address in brackets", operand, help)
+        if len(operand.rest) != len(slot.rest):
+            names = ", ".join(each.name for each in (slot, *slot.rest))
+            raise self.wrong_kind(f"of the form `[{names}]`", operand)
+        if operand.suffix and operand.suffix not in slot.allows:
+            raise self.wrong_kind(f"an address without `.{operand.suffix}`", operand)
+        if operand.offset is not None and "nooffset" in slot.allows:
+            raise self.wrong_kind("an address without an offset", operand)
+        self._base(operand.base)
+        for inner, item in zip(slot.rest, operand.rest, strict=True):
+            self._replace(slot=inner).operand(item)
+
+    def _base(self, base: Name | Integer | Placeholder) -> None:
+        slot, symbol = self.slot, self.symbol(base)
+        if isinstance(base, Integer):
+            if slot.space is not Space.LOCAL and "absolute" not in slot.allows:
+                raise self.wrong_kind("a register or a variable", base, "`mov` it to a register")
+        elif isinstance(symbol, Variable) and symbol.space is not Space.REG:
+            handles = slot.allows & {"texref", "surfref", "samplerref"}
+            if symbol.type.kind is Kind.OPAQUE or handles:
+                if symbol.type.name not in handles:
+                    raise self.wrong_kind(f"{listing(f'.{h}' for h in handles) or 'data'}", base)
+            else:
+                self._space(base, symbol)
+        elif isinstance(symbol, Variable | SpecialRegister):
+            self._base_register(base, symbol)
+        elif symbol is not None:
+            raise self.wrong_kind("the address of data", base)
+
+    def _base_register(self, base: Name | Placeholder, symbol: Variable | SpecialRegister) -> None:
+        actual = symbol.type
+        if not actual.is_integer or actual.bits > 64 or symbol.vector or base.selector:
+            text = f"an address must be an integer, but `{base}` is `{actual}`"
+            raise self.fault(rules.OPERAND_TYPE, text, base)
+        if self.wanted:
+            self._register_type(base, actual)
+        elif actual.bits == 32 and self.slot.space in (Space.GENERIC, Space.GLOBAL):
+            text = f"a {self.slot.space} address has 64 bits, but `{base}` is `{actual}`"
+            help = "keep the address in a `.b64` register"
+            if self.slot.space is Space.GENERIC:
+                help += ", or name its state space, as in `.shared`"
+            raise self.fault(rules.OPERAND_WIDTH, text, base, help)
+
+    def _space(self, name: Name | Placeholder, variable: Variable) -> None:
+        space = self.slot.space
+        if variable.space is space or (
+            space is Space.GENERIC and variable.space in _GENERIC_WINDOWS
+        ):
+            return
+        text = f"`{self.spelling}` takes a {space} address here, but `{name}` is in `.{variable.space}`"
+        help = f"use the `.{variable.space}` form of the instruction, if it has one"
+        raise self.fault(rules.STATE_SPACE, text, name, help)
+
+
+def _names(typed: list[tuple[Operand, Type]]) -> list[str]:
+    return list(dict.fromkeys(str(actual) for _, actual in typed))
+
+
+def register_type(wanted: Type) -> Type:
+    """The type to declare a register with, to hold a value of this type."""
+    plain = wanted.lanes == 1 and wanted.bits >= 8 and wanted.is_integer
+    if plain or wanted.name in ("pred", "f16", "f32", "f64"):
+        return wanted
+    return TYPES[f"b{max(wanted.bits, 8)}"]
+
+
+def conversion_advice(wanted: Type, actual: Type, part: Operand) -> str:
+    """How to get a value of one type from a register of another."""
+    if wanted.kind is Kind.PREDICATE:
+        return f"make a predicate first: `setp.ne{actual} %p, {part}, 0;`"
+    if actual.kind is Kind.PREDICATE:
+        return f"turn it into a number first: `selp.u32 %t, 1, 0, {part};`"
+    if 128 in (wanted.bits, actual.bits) or register_type(wanted) != wanted:
+        return f"use a `{register_type(wanted)}` register"
+    to, source = (t.name.replace("b", "u") for t in (wanted, actual))
+    if actual.kind is Kind.BITS:
+        source = f"{to[0]}{max(actual.bits, 16 if to[0] == 'f' else 8)}"
+    rounding = ""
+    if to[0] == "f" and (source[0] != "f" or wanted.bits < actual.bits):
+        rounding = ".rn"
+    elif source[0] == "f" and to[0] != "f":
+        rounding = ".rzi"
+    advice = f"convert it first: `cvt{rounding}.{to}.{source} %t, {part};`"
+    if wanted.bits == actual.bits:
+        advice += f", or keep its bits: `mov.b{wanted.bits} %t, {part};`"
+    return advice

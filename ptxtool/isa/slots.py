@@ -1,0 +1,102 @@
+"""Turns a form's operand lines into slots, once the modifiers are known."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from ptxtool.ir import TYPES, Space, Type
+from ptxtool.isa.condition import Facts, family_function
+from ptxtool.isa.form import Form, Pattern
+from ptxtool.isa.match import Role, Shape, Slot
+
+_ALLOWANCES = frozenset(
+    {"imm", "reg", "const", "wider", "sink", "sreg", "symbol", "strict", "minus", "selected"}
+    | {"braces", "bare", "absolute", "unified", "nooffset", "texref", "surfref", "samplerref"}
+)
+_FIXED: dict[str, tuple[str, object]] = {
+    "in": ("role", Role.IN),
+    "out": ("role", Role.OUT),
+    "inout": ("role", Role.INOUT),
+    "read": ("access", Role.IN),
+    "write": ("access", Role.OUT),
+    "update": ("access", Role.INOUT),
+    "label": ("shape", Shape.LABEL),
+    "free": ("shape", Shape.FREE),
+}
+_SPACES = {space.value: space for space in Space}
+
+
+def space_of(modifier: str) -> Space | None:
+    """The state space that a modifier such as `shared::cta` names."""
+    return _SPACES.get(modifier.partition("::")[0])
+
+
+def counts(form: Form, name: str, facts: Facts) -> tuple[int | None, ...]:
+    """The lengths that an operand may have; `None` is a scalar."""
+    found: tuple[int | None, ...] = _fields(form, name, facts).get("count", (None,))
+    return found
+
+
+def make_slot(form: Form, pattern: Pattern, facts: Facts, lengths: dict[str, int]) -> Slot:
+    """An operand's slot. `lengths` has the vectors given, which settles a choice of counts."""
+    fields = _fields(form, pattern.name, facts)
+    choices, length = fields.pop("count", (None,)), lengths.get(pattern.name)
+    fields["count"] = length if length in choices else choices[0]
+    if pattern.address:
+        spaces = filter(None, map(space_of, facts.modifiers.values()))
+        fields.setdefault("space", next(spaces, Space.GENERIC))
+        rest = tuple(make_slot(form, Pattern(name), facts, lengths) for name in pattern.rest)
+        return Slot(pattern.name, Shape.ADDRESS, rest=rest, **fields)
+    if "shape" not in fields:
+        fields.setdefault("type", facts.types[0] if facts.types else None)
+    fields.setdefault("role", Role.OUT if pattern.name == "d" else Role.IN)
+    if pattern.second:
+        second = {"type": TYPES["pred"], "role": Role.OUT, **_fields(form, pattern.second, facts)}
+        fields["second"] = Slot(pattern.second, **second)
+    return Slot(pattern.name, **fields)
+
+
+def _fields(form: Form, name: str, facts: Facts) -> dict[str, Any]:
+    """What the lines for an operand say; a later word overrides an earlier one."""
+    fields: dict[str, Any] = {"allows": frozenset()}
+    for line in form.applying(name, facts):
+        for word in line.text.split():
+            if word in _ALLOWANCES:
+                fields["allows"] |= {word}
+            elif word[0] == "!":
+                fields["allows"] -= {word[1:]}
+            else:
+                field, value = _FIXED.get(word) or _field(form, word, facts)
+                fields[field] = value
+    return fields
+
+
+def _field(form: Form, word: str, facts: Facts) -> tuple[str, object]:
+    key, _, text = word.partition("=")
+    if word[0] == ".":
+        return "type", _type(word, facts)
+    if key == "as":
+        return "judged_as", _type(text, facts)
+    if key == "type":
+        return "type", TYPES[family_function(form.family, text)(facts)]
+    if key == "count":
+        return "count", (family_function(form.family, text)(facts) or None,)
+    if key == "space":
+        return "space", space_of(facts.modifiers.get(text[1:], text[1:])) or Space.GENERIC
+    if key == "select":
+        return "selectors", tuple(form.expand(text.split("|")))
+    if word.startswith("x."):
+        digits = re.search(r"\d+", facts.modifiers.get(word[2:], ""))
+        return "count", (int(digits[0]) if digits else None,)
+    if word[0] == "x":
+        return "count", tuple(int(count) or None for count in word[1:].split("|"))
+    if bounds := re.fullmatch(r"(-?\d+)\.\.(-?\d+)(?:/(\d+))?", word):
+        return "values", range(int(bounds[1]), int(bounds[2]) + 1, int(bounds[3] or 1))
+    if re.fullmatch(r"[-\d|]+", word):
+        return "values", tuple(map(int, word.split("|")))
+    raise ValueError(f"{form.family}.isa: `{form}` has the unknown operand word `{word}`")
+
+
+def _type(word: str, facts: Facts) -> Type | None:
+    return TYPES.get(facts.modifiers.get(word[1:], word[1:]))

@@ -1,0 +1,98 @@
+"""Matches a spelling's modifiers to a form's places.
+
+ptxas takes modifiers in any order after the instruction's name. Order counts only among those
+that could be confused: the types, the state spaces, and the matrix layouts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from ptxtool.ir import TYPES
+from ptxtool.isa.condition import Facts
+from ptxtool.isa.form import Form
+from ptxtool.isa.slots import space_of
+from ptxtool.isa.table import forms_of, name_of
+
+_MOST_WORDS = 40
+
+
+class Reading(NamedTuple):
+    """A form that a spelling fits, and what the spelling says in it."""
+
+    form: Form
+    facts: Facts
+
+
+def order_class(word: str) -> str | None:
+    """The class of modifiers among which this one's order counts."""
+    if word in TYPES:
+        return "type"
+    if word in ("row", "col"):
+        return "layout"
+    return "space" if space_of(word) else None
+
+
+def significant(form: Form, words: list[str]) -> list[str]:
+    """The modifiers without those that ptxas passes over."""
+    return [
+        word
+        for index, word in enumerate(words)
+        if (word in form.vocabulary or word not in form.tolerated)
+        and not (word in form.repeatable and word in words[:index])
+    ]
+
+
+def open_places(form: Form, word: str, filled: dict[int, str]) -> Iterator[int]:
+    """The places that can still take a modifier."""
+    kind = order_class(word)
+    same = [index for index, other in filled.items() if kind and order_class(other) == kind]
+    for index in range(max(same, default=-1) + 1, len(form.places)):
+        if index not in filled and word in form.places[index].values:
+            yield index
+
+
+def _assignments(form: Form, words: list[str], filled: dict[int, str]) -> Iterator[dict[int, str]]:
+    if len(filled) < len(words):
+        word = words[len(filled)]
+        for index in open_places(form, word, filled):
+            yield from _assignments(form, words, {**filled, index: word})
+    elif all(place.optional or index in filled for index, place in enumerate(form.places)):
+        yield filled
+
+
+def facts_of(form: Form, filled: dict[int, str]) -> Facts:
+    """What filling these places says."""
+    words = [filled[index] for index in sorted(filled)]
+    return Facts(
+        form.name,
+        frozenset(form.name.split(".")[1:] + words),
+        tuple(TYPES[word] for word in words if word in TYPES),
+        {form.places[index].name: filled[index] for index in sorted(filled)},
+    )
+
+
+def placings(name: str, words: list[str]) -> Iterator[Reading]:
+    """Each way in which the modifiers fill the places of one of an instruction's forms."""
+    for form in forms_of(name) if len(words) <= _MOST_WORDS else ():
+        kept = significant(form, words)
+        if form.vocabulary.issuperset(kept):
+            for filled in _assignments(form, kept, {}):
+                yield Reading(form, facts_of(form, filled))
+
+
+def is_allowed(reading: Reading) -> bool:
+    """Whether it keeps the constraints that its spelling alone settles."""
+    form, facts = reading
+    return not any(not c.about_operands and c.broken(facts) for c in form.constraints)
+
+
+@lru_cache(maxsize=1 << 14)
+def readings(spelling: str) -> tuple[Reading, ...]:
+    """The forms that a spelling fits, whatever its operands."""
+    name = name_of(spelling)
+    if name is None:
+        return ()
+    return tuple(filter(is_allowed, placings(name, spelling[len(name) :].split(".")[1:])))

@@ -1,0 +1,126 @@
+"""Finds the blocks of `grammar/isa/*.isa`, and reads an instruction's forms when first asked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from ptxtool.isa.form import Form, expand_range
+from ptxtool.resources import GRAMMAR
+
+_BLOCK = re.compile(r"\n(instruction|register) +(.+)")
+_LINE = re.compile(r"((?:\w+, *)*\S+)\s*(.*)")
+
+
+class Block(NamedTuple):
+    """The text from one `instruction` or `register` line to the next."""
+
+    family: str
+    text: str
+
+
+class _Index(NamedTuple):
+    preambles: dict[str, str]
+    blocks: dict[str, dict[str, list[Block]]]
+
+
+@cache
+def _index() -> _Index:
+    index = _Index({}, {"instruction": {}, "register": {}})
+    for path in sorted((GRAMMAR / "isa").glob("*.isa")):
+        family = path.stem
+        index.preambles[family], *pieces = _BLOCK.split("\n" + path.read_text(encoding="utf-8"))
+        for kind, names, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+            for word in names.split():
+                for name in expand_range(word):
+                    index.blocks[kind].setdefault(name, []).append(Block(family, text))
+    return index
+
+
+def _logical_lines(text: str) -> Iterator[str]:
+    """Lines without comments; one indented by eight or more continues the one before."""
+    text = re.sub(r"\n {8,}", " ", re.sub(r"\s*#.*", "", text))
+    return filter(str.strip, text.split("\n"))
+
+
+def keyed_lines(line: str) -> list[tuple[str, str]]:
+    """An indented line as (key, text); `a, b  .u32` is a line for each name."""
+    found = _LINE.match(line.strip())
+    assert found
+    return [(key.strip(), found[2]) for key in found[1].split(",")]
+
+
+@cache
+def definitions(family: str) -> dict[str, str]:
+    """The sets and groups of targets at the top of a file, over those of `common.isa`."""
+    found = {} if family == "common" else dict(definitions("common"))
+    for line in _logical_lines(_index().preambles[family]):
+        kind, text = line.split(None, 1)
+        if kind == "repeats":
+            found[kind] = f"{found.get(kind, '')} {text}"
+        else:
+            name, found_text = text.split(None, 1)
+            found[name] = found_text
+    return found
+
+
+def paragraphs(block: Block) -> list[tuple[list[str], list[tuple[str, str]]]]:
+    """A block as (headings, lines) pairs; the first, with no heading, is shared by the others."""
+    found: list[tuple[list[str], list[tuple[str, str]]]] = [([], [])]
+    for paragraph in re.split(r"\n *\n", block.text):
+        fresh = True
+        for line in _logical_lines(paragraph):
+            if line[0] == " ":
+                found[-1][1].extend(keyed_lines(line))
+                continue
+            if fresh or found[-1][1]:
+                found.append(([], []))
+            found[-1][0].append(line)
+            fresh = False
+    return found
+
+
+def instruction_names() -> dict[str, list[Block]]:
+    """Every instruction's name, such as `add` or `cp.async.bulk`."""
+    return _index().blocks["instruction"]
+
+
+def register_names() -> dict[str, list[Block]]:
+    """Every special register's name."""
+    return _index().blocks["register"]
+
+
+@cache
+def forms_of(name: str) -> tuple[Form, ...]:
+    """An instruction's forms, in the table's order."""
+    found = []
+    for block in instruction_names()[name]:
+        (_, shared), *rest = paragraphs(block)
+        for headings, lines in rest:
+            for heading in headings:
+                if heading[0] == "*" or _owner(heading) == name:
+                    written = heading.replace("*", name, 1)
+                    sets = definitions(block.family)
+                    found.append(Form(block.family, name, written, shared + lines, sets))
+    return tuple(found)
+
+
+def _owner(heading: str) -> str | None:
+    return name_of(re.split(r"[ {(]", heading)[0])
+
+
+def name_of(spelling: str) -> str | None:
+    """The longest instruction name that a spelling begins with."""
+    names = instruction_names()
+    name = ".".join(spelling.split(".", 8)[:8])
+    while name and name not in names:
+        name = name.rpartition(".")[0]
+    return name or None
+
+
+def forms() -> Iterator[Form]:
+    """Every form of every instruction."""
+    for name in instruction_names():
+        yield from forms_of(name)
