@@ -1,0 +1,22 @@
+"""The sizes and register types of `wgmma` fragments."""
+
+from ptxtool.isa.condition import Facts
+from ptxtool.isa.families.fragments import WARP, register_count, register_type, shape_of
+
+_WARPGROUP = 4 * WARP
+
+
+def a_type(facts: Facts) -> str:
+    """The registers of A."""
+    return register_type(facts.types[1])
+
+
+def d_type(facts: Facts) -> str:
+    """The registers of the accumulator."""
+    return register_type(facts.types[0])
+
+
+def d_count(facts: Facts) -> int:
+    """The size of the accumulator's fragment."""
+    m, n, _ = shape_of(facts)
+    return register_count(m * n, facts.types[0].bits, _WARPGROUP)
