@@ -122,10 +122,14 @@ class Variable(Node):
 
 @dataclass(slots=True, eq=False)
 class Tuning(Node):
-    """A directive between a function's parameters and its body: `.maxntid 128, 1`, `.noreturn`."""
+    """A directive between a function's parameters and its body: `.maxntid 128, 1`, `.noreturn`.
+
+    `.language` has `words` for values: numbers, and strings with their quotes.
+    """
 
     name: str
     values: tuple[int, ...] = ()
+    words: tuple[str, ...] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -137,7 +141,10 @@ class Pragma(Node):
 
 @dataclass(slots=True, eq=False)
 class Function(Node):
-    """A kernel (`.entry`) or a `.func`; a declaration has no body. The span is the name's."""
+    """A kernel (`.entry`) or a `.func`; a declaration has no body. The span is the name's.
+
+    `comments` are those written between its first word and its body.
+    """
 
     name: str
     kernel: bool
@@ -147,6 +154,7 @@ class Function(Node):
     linkage: str | None = None
     directives: list[Tuning | Pragma] = field(default_factory=list)
     unified: tuple[int, int] | None = None
+    comments: list[Comment] = field(default_factory=list)
 
     def tuning(self, name: str) -> tuple[int, ...] | None:
         """The values of a directive such as `maxntid`, if the function has it."""
@@ -265,10 +273,15 @@ Statement: TypeAlias = Instruction | Node
 
 @dataclass(slots=True, eq=False)
 class Module:
-    """One translation unit: its statements in source order, the header among them."""
+    """One translation unit: its statements in source order, the header among them.
+
+    After a syntax error, `unread` has what the statements left out may have declared: names,
+    `%r<` for a range, directives such as `.version`, and `*` if the reading stopped early.
+    """
 
     statements: list[Statement] = field(default_factory=list)
     source: Source = NO_SOURCE
+    unread: frozenset[str] = frozenset()
 
     @property
     def version(self) -> Version | None:

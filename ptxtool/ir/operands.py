@@ -197,6 +197,17 @@ class Masked:
         return f"{self.mask}({self.operand})"
 
 
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """`filter_mode = nearest`: a field in the initialiser of a texture, sampler or surface."""
+
+    field: str
+    value: Operand
+
+    def __str__(self) -> str:
+        return f"{self.field} = {self.value}"
+
+
 Operand: TypeAlias = (
     Name
     | Sink
@@ -213,6 +224,7 @@ Operand: TypeAlias = (
     | Minus
     | Generic
     | Masked
+    | Setting
 )
 
 

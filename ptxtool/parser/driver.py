@@ -1,0 +1,170 @@
+"""Runs the LALR tables over the tokens, and gives the fast path a turn between statements."""
+
+from collections import deque
+from typing import Any
+
+from ptxtool import ir
+from ptxtool.diagnostics import Diagnostic, Source, Span
+from ptxtool.parser import rules
+from ptxtool.parser.actions import Actions
+from ptxtool.parser.lexer import END, Token, starts_line, token_at
+from ptxtool.parser.limits import MAX_DEPTH, MAX_ERRORS, MAX_NESTING
+from ptxtool.parser.runs import Runs
+from ptxtool.parser.tables import LISTS, REDUCTIONS, STARTS, STATES, Reduction
+
+EVERYTHING = "*"
+"""In `unread`: the reading stopped before the end of the file."""
+
+
+class _StopError(Exception):
+    """Nothing more of this text will be read."""
+
+
+class Driver:
+    """One reading of one text, from the rule `start`. Without `fast`, the grammar reads it all."""
+
+    def __init__(self, source: Source, start: str, fast: bool = True) -> None:
+        self.source = source
+        self.actions = Actions(source, placeholders=start == "body")
+        self.runs = Runs(source, placeholders=start == "body") if fast else None
+        self.diagnostics = self.actions.diagnostics
+        self.unread: set[str] = set()
+        # The stack: each entry's state, its value, and where its text begins.
+        self.states = [STARTS[start]]
+        self.values: list[Any] = [None]
+        self.starts = [0]
+        self.position = 0
+        self.lookahead: Token | None = None
+        self.repairs: deque[Token] = deque()
+        # The stack's height and the position when the current statement began.
+        self.height = self.began = 0
+
+    def run(self) -> list[ir.Statement]:
+        """The statements, less those that could not be read."""
+        try:
+            while not self._step():
+                pass
+        except _StopError:
+            self.unread.add(EVERYTHING)
+        statements: list[ir.Statement] = self.values[1]
+        return statements
+
+    def _step(self) -> bool:
+        """Shift or reduce once; true at the end of the text."""
+        state = self.states[-1]
+        moves = STATES[state]
+        if isinstance(moves, int):
+            self._reduce(REDUCTIONS[~moves])
+            return False
+        if state in LISTS:
+            self._between_statements(LISTS[state])
+        token = self.lookahead = self.lookahead or self._next_token()
+        move = moves.get(token.kind) or moves.get(token.fallback)
+        if token.kind == END and len(self.states) == 2:
+            return True
+        if move is None:
+            self._recover(token)
+        elif move < 0:
+            self._reduce(REDUCTIONS[~move])
+        else:
+            self._shift(move, token)
+        return False
+
+    def _next_token(self) -> Token:
+        if self.repairs:
+            return self.repairs.popleft()
+        while (token := token_at(self.source.text, self.position)).kind == "COMMENT":
+            self.position = token.end
+            trailing = not starts_line(self.source.text, token.start)
+            span = Span(self.source, token.start, token.end)
+            self.actions.comments.append(ir.Comment(token.text, trailing, span=span))
+            if self.states[-1] in LISTS:
+                self._between_statements(LISTS[self.states[-1]])
+        self.position = token.end
+        return token
+
+    def _between_statements(self, kind: str) -> None:
+        """Put waiting comments in the open list, and let the fast path add to it."""
+        statements, token = self.values[-1], self.lookahead
+        self.height = len(self.states)
+        if self.repairs or (token and token.start == token.end):
+            self.began = token.start if token else self.repairs[0].start
+            return
+        if token:
+            self.position, self.lookahead = token.start, None
+        if self.actions.comments:
+            statements += self.actions.comments
+            self.actions.comments = []
+        if self.runs and kind != "module":
+            read = self.runs.body if kind == "body" else self.runs.contents
+            self.position = read(self.position, statements)
+        self.began, self.actions.spoilt = self.position, False
+        if self.height > 2 * MAX_NESTING + 3:
+            self._stop(f"scopes are nested more than {MAX_NESTING:,} deep")
+        if len(self.diagnostics) >= MAX_ERRORS:
+            self._stop(f"stopped reading after {MAX_ERRORS} syntax errors")
+
+    def _shift(self, state: int, token: Token) -> None:
+        self.states.append(state)
+        self.values.append(token)
+        self.starts.append(token.start)
+        self.actions.end, self.lookahead = token.end, None
+        if len(self.states) - self.height > MAX_DEPTH:
+            self._stop(f"an expression or initialiser is nested more than {MAX_DEPTH} deep")
+        if token.text == "," and self.runs and not self.repairs and self._in_initialiser():
+            self.position = self.runs.values(self.position, self.values[-2])
+
+    def _in_initialiser(self) -> bool:
+        """Whether the comma on top of the stack follows a repetition of initialisers."""
+        moves, items = STATES[self.states[-1]], self.values[-2]
+        repeats = isinstance(items, list) and self.values[-3].__class__ is list
+        return repeats and isinstance(moves, dict) and "masked" in moves
+
+    def _reduce(self, rule: Reduction) -> None:
+        origin, action, length, kept = rule
+        states, values, starts = self.states, self.values, self.starts
+        base = len(states) - length
+        children: list[Any] = []
+        for index in kept:
+            if index is None:
+                children.append(None)
+            elif index >= 0:
+                children.append(values[base + index])
+            elif children:
+                children += values[base + ~index]
+            else:
+                children = values[base + ~index]  # In place, so that repetitions stay linear.
+        start = starts[base] if length else (self.lookahead or self.actions).end
+        self.actions.start = start
+        value = getattr(self.actions, action)(*children) if action else children
+        del states[base:], values[base:], starts[base:]
+        moves = STATES[states[-1]]
+        assert isinstance(moves, dict)
+        states.append(moves[origin])
+        values.append(value)
+        starts.append(start)
+
+    def _stop(self, message: str) -> None:
+        span = Span(self.source, max(self.position - 1, 0), self.position)
+        self.diagnostics.append(Diagnostic(rules.LIMIT, span, message))
+        raise _StopError
+
+    def _recover(self, token: Token) -> None:
+        """Report the mistake, then read its statement again, mended, or go on after it."""
+        from ptxtool.parser.recovery import Failure, recover
+
+        found = STATES[self.states[-1]]
+        expected = list(found) if isinstance(found, dict) else []
+        del self.states[self.height :], self.values[self.height :], self.starts[self.height :]
+        made_up = len(self.values) > 2 and getattr(self.values[2], "name", None) == ""
+        opened = self.starts[-2] if self.height > 2 else None
+        failure = Failure(self.source, self.states, self.began, token, expected, opened, made_up)
+        outcome = recover(failure)
+        if outcome.diagnostic and not self.actions.spoilt:
+            self.diagnostics.append(outcome.diagnostic)
+        self.unread |= outcome.unread
+        if outcome.resume is None:
+            raise _StopError
+        self.position, self.lookahead, self.repairs = outcome.resume, None, deque(outcome.tokens)
+        self.actions.comments = [c for c in self.actions.comments if c.span.end <= self.position]
+        self.actions.spoilt = self.actions.spoilt or outcome.guessed

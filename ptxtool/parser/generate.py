@@ -1,0 +1,91 @@
+"""Has Lark turn `grammar/ptx.lark` into LALR tables: `python -m ptxtool.parser.generate`.
+
+Building the tables takes most of a second and importing Lark costs more than checking a small
+file, so the tables ship as plain data. A test holds them to the grammar.
+"""
+
+import json
+import re
+from typing import Any
+
+from lark import Lark
+from lark.grammar import Rule
+from lark.parsers.lalr_analysis import Shift
+
+from ptxtool.resources import GRAMMAR
+
+STARTS = ("module", "body")
+LISTS = (*STARTS, "contents")
+_PATTERNS = ("COMMENT", "FLOAT32", "FLOAT64", "FLOAT", "INTEGER", "NAME", "WORD", "STRING")
+
+
+def load_grammar() -> Lark:
+    """The grammar as Lark's own parser."""
+    text = (GRAMMAR / "ptx.lark").read_text(encoding="utf-8")
+    return Lark(text, parser="lalr", start=list(STARTS))
+
+
+def _keywords(lark: Lark) -> dict[str, str]:
+    """The terminal of each fixed spelling."""
+    keywords = {}
+    for terminal in lark.terminals:
+        if terminal.pattern.type == "str":
+            keywords[terminal.pattern.value] = terminal.name
+        elif terminal.name not in _PATTERNS and terminal.name not in lark.ignore_tokens:
+            for escaped in re.findall(r"(?:\\.|[^|])+", terminal.pattern.value[3:-1]):
+                keywords[re.sub(r"\\(.)", r"\1", escaped)] = terminal.name
+    return dict(sorted(keywords.items()))
+
+
+def _reduction(rule: Rule) -> list[Any]:
+    """A rule as the fields of `tables.Reduction`."""
+    origin = str(rule.origin.name)
+    symbols = iter(enumerate(rule.expansion))
+    kept: list[int | None] = []
+    for absent in rule.options.empty_indices or [False] * len(rule.expansion):
+        if absent:
+            kept.append(None)
+            continue
+        index, symbol = next(symbols)
+        if not getattr(symbol, "filter_out", False):
+            kept.append(~index if symbol.name.startswith("_") and not symbol.is_term else index)
+    action = "" if origin.startswith("_") else str(rule.alias or origin)
+    return [origin, action, len(rule.expansion), kept]
+
+
+def tables() -> dict[str, Any]:
+    """The tables, numbered in an order that does not depend on hashing."""
+    lark = load_grammar()
+    table = lark.parser.parser._parse_table
+    order = [table.start_states[start] for start in STARTS]
+    rules: list[Rule] = []
+    states = []
+    for state in order:
+        moves = {}
+        for symbol, (action, argument) in sorted(table.states[state].items()):
+            known = order if action is Shift else rules
+            if argument not in known:
+                known.append(argument)
+            index = known.index(argument)
+            moves[str(symbol)] = index if action is Shift else ~index
+        states.append(moves)
+    # A state that can only reduce does so without looking ahead.
+    compact = [m if len(set(m.values())) > 1 or max(m.values()) >= 0 else max(m.values())
+               for m in states]  # fmt: skip
+    return {
+        "patterns": {name: lark.get_terminal(name).pattern.value for name in _PATTERNS},
+        "keywords": _keywords(lark),
+        "starts": {start: index for index, start in enumerate(STARTS)},
+        "lists": [[m[name], name] for m in states for name in LISTS if name in m],
+        "reductions": [_reduction(rule) for rule in rules],
+        "states": compact,
+    }
+
+
+def text() -> str:
+    """What `ptx.tables.json` should hold."""
+    return json.dumps(tables(), separators=(",", ":")) + "\n"
+
+
+if __name__ == "__main__":
+    (GRAMMAR / "ptx.tables.json").write_text(text(), encoding="utf-8")

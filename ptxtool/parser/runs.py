@@ -1,0 +1,171 @@
+"""The fast path: runs of plain statements, read with one regular expression each.
+
+Compilers write little else. This takes a strict subset of the grammar and makes the same IR, and
+stops at the first thing that it is not sure of, which the grammar then reads. It reports nothing.
+"""
+
+import re
+from typing import Any
+
+from ptxtool import ir
+from ptxtool.diagnostics import Source, Span
+from ptxtool.parser.lexer import RESERVED, starts_line
+from ptxtool.parser.tables import KEYWORDS
+
+_NAME = r"(?:[A-Za-z]|[_$%][\w$])[\w$]*+"
+_NUMBER = r"(?:0|[1-9][0-9]{0,17}+)"
+
+_STATEMENT = re.compile(
+    rf"""[ \t\r\n]*+(?:
+        ( (?:@(!?[\w$%]++)[ \t]++)? ([a-z][\w.:]*+) (?:[ \t]++([^;/\r\n]{{0,8000}}+))? ; )
+      | ( //[^\r\n]*+ )
+      | ( {_NAME} ) : (?=[ \t]*+[\r\n]\s*+(?!\.(?:call|branch))[^/\#\s])
+      | ( \.loc [ \t]++ (\d{{1,9}}+) [ \t]++ (\d{{1,9}}+) [ \t]++ (\d{{1,9}}+) )
+        (?=[ \t]*+(?://[^\r\n]*+)?+[\r\n]\s*+[\w.@$])
+      | ( \.(reg|param) [ \t]++ \.(\w++) [ \t]++ ({_NAME}) (?:<({_NUMBER})>)? ; )
+    )""",
+    re.ASCII | re.VERBOSE,
+)
+_INSTRUCTION, _COMMENT, _LABEL, _LOC, _VARIABLE = 1, 5, 6, 7, 11
+
+_SPELLING = re.compile(r"(?!call\b)\w+(?:\.(?!\d+(?:[eE]\d*)?\b)\w+(?:::\w+(?::\d+)?)*)*", re.ASCII)
+_OPERAND = re.compile(
+    rf"({_NAME})(?:\.([xyzw]))?|(-?{_NUMBER}|0x[0-9a-fA-F]{{1,15}})|(0[fd][0-9a-fA-F]+)"
+    rf"|\[ *({_NAME})(?: *\+ *(-?{_NUMBER}))? *\]|\{{([^{{}}\[|!]+)\}}|!({_NAME})",
+    re.ASCII,
+)
+_TOP_LEVEL_COMMA = re.compile(r",(?![^{}]*\})")
+_NOT_NAMES = RESERVED | {"WARP_SZ"}
+
+_NUMBERS = re.compile(rf"(?:[ \t\r\n]*+-?{_NUMBER},)++", re.ASCII)
+_DATA = re.compile(
+    rf"[ \t\r\n]*+(\.(b8|b16|b32|b64)[ \t]++({_NUMBER}(?:,[ \t]*+{_NUMBER})*+))"
+    r"(?=[ \t]*+(?://[^\r\n]*+)?+[\r\n]\s*+[\w.$}])",
+    re.ASCII,
+)
+
+
+class _UnsureError(Exception):
+    """Only the grammar can tell what this text is."""
+
+
+class _Spellings(dict[str, str]):
+    """Well-formed spellings, one string for each."""
+
+    def __missing__(self, text: str) -> str:
+        first, *words = text.split(".")
+        reserved = first in RESERVED or any(f".{word}" in RESERVED for word in words)
+        if reserved or not _SPELLING.fullmatch(text):
+            raise _UnsureError
+        self[text] = text
+        return text
+
+
+class _Operands(dict[str, Any]):
+    """The operand for each text, made once."""
+
+    def __init__(self, placeholders: bool) -> None:
+        self.placeholders = placeholders
+
+    def __missing__(self, text: str) -> ir.Operand:
+        bare = text.strip(" \t")
+        operand = self[text] = self._read(text) if bare == text else self[bare]
+        return operand
+
+    def name(self, text: str, selector: str | None = None) -> ir.Name:
+        if text in _NOT_NAMES or (self.placeholders and text[0] == "$"):
+            raise _UnsureError
+        return ir.Name(text, selector)
+
+    def _read(self, text: str) -> ir.Operand:
+        if not (found := _OPERAND.fullmatch(text)):
+            raise _UnsureError
+        name, selector, integer, real, base, offset, items, negated = found.groups()
+        if name:
+            return self.name(name, selector)
+        if integer:
+            return ir.Integer(int(integer, 0), integer)
+        if real and len(real) == (10 if real[1] == "f" else 18):
+            return ir.Real(int(real[2:], 16), 32 if real[1] == "f" else 64, real)
+        if base:
+            return ir.Address(self.name(base), self[offset] if offset else None)
+        if items:
+            return ir.Vector(tuple([self[item] for item in items.split(",")]))
+        if negated:
+            return ir.Not(self.name(negated))
+        raise _UnsureError
+
+
+class Runs:
+    """Each reader appends what it can to a list, and returns the position that it reached."""
+
+    def __init__(self, source: Source, placeholders: bool) -> None:
+        self.source = source
+        self.spellings = _Spellings()
+        self.operands = _Operands(placeholders)
+
+    def body(self, position: int, statements: list[ir.Statement]) -> int:
+        """Instructions, comments, labels, `.loc` and simple declarations."""
+        source, text, match = self.source, self.source.text, _STATEMENT.match
+        spellings, operand = self.spellings, self.operands.__getitem__
+        append, instruction = statements.append, ir.Instruction
+        try:
+            while found := match(text, position):
+                if found.lastindex != _INSTRUCTION:
+                    append(self._other(found))
+                    position = found.end()
+                    continue
+                guard, spelling, rest = found.group(2, 3, 4)
+                if not rest:
+                    operands = ()
+                elif "{" in rest:
+                    operands = tuple(map(operand, _TOP_LEVEL_COMMA.split(rest)))
+                else:
+                    operands = tuple(map(operand, rest.split(",")))
+                if guard and not isinstance(guard := operand(guard), ir.Name | ir.Not):
+                    break
+                start, end = found.span(_INSTRUCTION)
+                append(instruction(spellings[spelling], operands, guard, source, start, end))
+                position = end
+        except _UnsureError:
+            pass
+        return position
+
+    def _other(self, found: re.Match[str]) -> ir.Node:
+        source, kind = self.source, found.lastindex or 0
+        span = Span(source, *found.span(kind))
+        if kind == _COMMENT:
+            return ir.Comment(found[kind], not starts_line(source.text, span.start), span=span)
+        if kind == _LABEL:
+            return ir.Label(self.operands.name(found[kind]).name, span=span)
+        if kind == _LOC:
+            numbers = found.group(kind + 1, kind + 2, kind + 3)
+            if any(number[0] == "0" and number != "0" for number in numbers):
+                raise _UnsureError
+            return ir.Loc(int(numbers[0]), int(numbers[1]), int(numbers[2]), span=span)
+        space, type_name, name, count = found.groups()[_VARIABLE:]
+        if KEYWORDS.get(f".{type_name}") != "TYPE" or name in _NOT_NAMES:
+            raise _UnsureError
+        return ir.Variable(
+            name,
+            ir.Space(space),
+            ir.TYPES[type_name],
+            int(count) if count else None,
+            span=Span(source, *found.span(_VARIABLE + 3)),
+        )
+
+    def contents(self, position: int, statements: list[ir.Statement]) -> int:
+        """Lines of plain numbers in a section."""
+        while found := _DATA.match(self.source.text, position):
+            items = tuple(map(int, found[3].split(",")))
+            span = Span(self.source, *found.span(1))
+            statements.append(ir.Data(ir.TYPES[found[2]], items, span=span))
+            position = found.end()
+        return position
+
+    def values(self, position: int, items: list[ir.Operand]) -> int:
+        """Decimal integers in an initialiser, each with its comma."""
+        if not (found := _NUMBERS.match(self.source.text, position)):
+            return position
+        items += map(self.operands.__getitem__, found[0].replace(",", " ").split())
+        return found.end()
