@@ -1,6 +1,6 @@
 """Which registers and constants ptxas takes for an operand of a given type."""
 
-from ptxtool.ir import TYPES, Integer, Kind, Real, Type
+from ptxtool.ir import TYPES, Integer, Kind, Operand, Real, Type
 
 _PLAIN_FLOATS = ("f16", "f32", "f64")
 
@@ -36,7 +36,7 @@ def constant_fits(wanted: Type, constant: Integer | Real) -> bool:
 
 
 def common_type(types: list[Type]) -> Type | None:
-    """The type of a vector of registers: theirs if they agree, else untyped bits, if they may mix."""
+    """A vector's type: its registers' if they agree, or untyped bits if they may mix."""
     distinct = set(types)
     if len(distinct) == 1:
         return types[0]
@@ -44,3 +44,33 @@ def common_type(types: list[Type]) -> Type | None:
     if len({each.bits for each in distinct}) > 1 or len(typed) > 1:
         return None
     return TYPES[f"b{types[0].bits}"]
+
+
+def register_type(wanted: Type) -> Type:
+    """The type to declare a register with, to hold a value of this type."""
+    plain = wanted.lanes == 1 and wanted.bits >= 8 and wanted.is_integer
+    if plain or wanted.name in ("pred", "f16", "f32", "f64"):
+        return wanted
+    return TYPES[f"b{max(wanted.bits, 8)}"]
+
+
+def conversion_advice(wanted: Type, actual: Type, part: Operand) -> str:
+    """How to get a value of one type from a register of another."""
+    if wanted.kind is Kind.PREDICATE:
+        return f"make a predicate first: `setp.ne{actual} %p, {part}, 0;`"
+    if actual.kind is Kind.PREDICATE:
+        return f"turn it into a number first: `selp.u32 %t, 1, 0, {part};`"
+    if 128 in (wanted.bits, actual.bits) or register_type(wanted) != wanted:
+        return f"use a `{register_type(wanted)}` register"
+    to, source = (t.name.replace("b", "u") for t in (wanted, actual))
+    if actual.kind is Kind.BITS:
+        source = f"{to[0]}{max(actual.bits, 16 if to[0] == 'f' else 8)}"
+    rounding = ""
+    if to[0] == "f" and (source[0] != "f" or wanted.bits < actual.bits):
+        rounding = ".rn"
+    elif source[0] == "f" and to[0] != "f":
+        rounding = ".rzi"
+    advice = f"convert it first: `cvt{rounding}.{to}.{source} %t, {part};`"
+    if wanted.bits == actual.bits:
+        advice += f", or keep its bits: `mov.b{wanted.bits} %t, {part};`"
+    return advice

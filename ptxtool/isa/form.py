@@ -142,7 +142,8 @@ class Form:
     @cached_property
     def layouts(self) -> tuple[tuple[Pattern, ...], ...]:
         """The operand lists, one for each choice of the optional parts."""
-        texts, done = [self.operands], {}
+        texts = [self.operands]
+        done: dict[tuple[Pattern, ...], None] = {}
         while texts:
             text = texts.pop()
             if group := re.search(r"\{([^{}]*)\}", text):

@@ -8,12 +8,12 @@ from typing import NamedTuple, TypeAlias
 
 from ptxtool.diagnostics import Rule, listing, plural
 from ptxtool.ir import (
-    TYPES,
     Address,
     Element,
     Function,
     Integer,
     Kind,
+    Label,
     Minus,
     Name,
     Not,
@@ -24,12 +24,20 @@ from ptxtool.ir import (
     Real,
     Sink,
     Space,
+    TargetList,
     Type,
     Variable,
     Vector,
 )
 from ptxtool.isa import rules
-from ptxtool.isa.compatibility import common_type, constant_fits, kind_fits, width_fits
+from ptxtool.isa.compatibility import (
+    common_type,
+    constant_fits,
+    conversion_advice,
+    kind_fits,
+    register_type,
+    width_fits,
+)
 from ptxtool.isa.match import Role, Shape, Slot
 from ptxtool.isa.mismatch import Mismatch
 from ptxtool.isa.special import SpecialRegister
@@ -82,9 +90,7 @@ class Judge(NamedTuple):
         if slot.shape is Shape.ADDRESS:
             self._address(operand)
         elif slot.shape is Shape.LABEL:
-            named = isinstance(operand, Name) and not operand.selector
-            if not named or isinstance(self.symbol(operand), Variable | Function | SpecialRegister):
-                raise self.wrong_kind("a label", operand)
+            self._label(operand)
         elif slot.shape is Shape.FREE:
             return
         elif slot.count and not ("bare" in slot.allows and not isinstance(operand, Vector)):
@@ -93,6 +99,14 @@ class Judge(NamedTuple):
             self._vector(operand, 1)
         else:
             self._scalar(operand)
+
+    def _label(self, operand: Operand) -> None:
+        symbol, listed = self.symbol(operand), self.spelling.startswith("brx")
+        right = (
+            isinstance(symbol, TargetList) and not symbol.calls if listed else type(symbol) is Label
+        )
+        if not isinstance(operand, Name) or operand.selector or not (right or symbol is None):
+            raise self.wrong_kind("a `.branchtargets` list" if listed else "a label", operand)
 
     def _scalar(self, operand: Operand) -> None:
         if actual := self._element(operand):
@@ -217,7 +231,8 @@ class Judge(NamedTuple):
             readable = "sreg" in self.slot.allows and Role.OUT not in self.slot.role
             if not operand.selector and (is_register(symbol) or readable):
                 self._length(operand, count, symbol.vector if isinstance(symbol, Variable) else 4)
-                return self._vector_type(operand, symbol.type)
+                self._vector_type(operand, symbol.type)
+                return
         if not isinstance(operand, Vector):
             raise self.wrong_kind(f"a vector of {count} in braces", operand)
         self._length(operand, count, len(operand.items))
@@ -240,7 +255,8 @@ class Judge(NamedTuple):
         if typed and common is None:
             for item, actual in typed:
                 self._register_type(item, actual)
-            text = f"the elements of a vector must agree, but these are {listing(_names(typed), 'and')}"
+            types = listing(dict.fromkeys(actual for _, actual in typed), "and")
+            text = f"the elements of a vector must agree, but these are {types}"
             raise self.fault(rules.OPERAND_TYPE, text, vector)
         for constant in constants:
             if common is None or Role.OUT in self.slot.role or "reg" in self.slot.allows:
@@ -262,7 +278,8 @@ class Judge(NamedTuple):
     def _address(self, operand: Operand) -> None:
         slot = self.slot
         if isinstance(operand, Element) and not slot.rest:
-            return self._base(operand.base)
+            self._base(operand.base)
+            return
         if not isinstance(operand, Address):
             help = f"write `[{operand}]`" if isinstance(operand, Name | Offset) else None
             raise self.wrong_kind("an address in brackets", operand, help)
@@ -314,40 +331,6 @@ class Judge(NamedTuple):
             space is Space.GENERIC and variable.space in _GENERIC_WINDOWS
         ):
             return
-        text = f"`{self.spelling}` takes a {space} address here, but `{name}` is in `.{variable.space}`"
+        text = f"`{self.spelling}` takes a {space} address, but `{name}` is in `.{variable.space}`"
         help = f"use the `.{variable.space}` form of the instruction, if it has one"
         raise self.fault(rules.STATE_SPACE, text, name, help)
-
-
-def _names(typed: list[tuple[Operand, Type]]) -> list[str]:
-    return list(dict.fromkeys(str(actual) for _, actual in typed))
-
-
-def register_type(wanted: Type) -> Type:
-    """The type to declare a register with, to hold a value of this type."""
-    plain = wanted.lanes == 1 and wanted.bits >= 8 and wanted.is_integer
-    if plain or wanted.name in ("pred", "f16", "f32", "f64"):
-        return wanted
-    return TYPES[f"b{max(wanted.bits, 8)}"]
-
-
-def conversion_advice(wanted: Type, actual: Type, part: Operand) -> str:
-    """How to get a value of one type from a register of another."""
-    if wanted.kind is Kind.PREDICATE:
-        return f"make a predicate first: `setp.ne{actual} %p, {part}, 0;`"
-    if actual.kind is Kind.PREDICATE:
-        return f"turn it into a number first: `selp.u32 %t, 1, 0, {part};`"
-    if 128 in (wanted.bits, actual.bits) or register_type(wanted) != wanted:
-        return f"use a `{register_type(wanted)}` register"
-    to, source = (t.name.replace("b", "u") for t in (wanted, actual))
-    if actual.kind is Kind.BITS:
-        source = f"{to[0]}{max(actual.bits, 16 if to[0] == 'f' else 8)}"
-    rounding = ""
-    if to[0] == "f" and (source[0] != "f" or wanted.bits < actual.bits):
-        rounding = ".rn"
-    elif source[0] == "f" and to[0] != "f":
-        rounding = ".rzi"
-    advice = f"convert it first: `cvt{rounding}.{to}.{source} %t, {part};`"
-    if wanted.bits == actual.bits:
-        advice += f", or keep its bits: `mov.b{wanted.bits} %t, {part};`"
-    return advice

@@ -41,7 +41,7 @@ def counts(form: Form, name: str, facts: Facts) -> tuple[int | None, ...]:
 def make_slot(form: Form, pattern: Pattern, facts: Facts, lengths: dict[str, int]) -> Slot:
     """An operand's slot. `lengths` has the vectors given, which settles a choice of counts."""
     fields = _fields(form, pattern.name, facts)
-    choices, length = fields.pop("count", (None,)), lengths.get(pattern.name)
+    choices, length = fields.pop("count", (None,)), lengths.get(pattern.name) or None
     fields["count"] = length if length in choices else choices[0]
     if pattern.address:
         spaces = filter(None, map(space_of, facts.modifiers.values()))

@@ -1,0 +1,50 @@
+"""Finds everything that ptxas would refuse, and binds the module's names on the way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ptxtool.diagnostics import Diagnostic
+from ptxtool.ir import NEWEST_VERSION, VERSIONS, Alias, Function, Module, Target, Variable
+from ptxtool.passes.program import Program
+from ptxtool.passes.validate.body import BodyChecker
+from ptxtool.passes.validate.instructions import InstructionChecker
+from ptxtool.passes.validate.module import check_module, without_echoes
+
+__all__ = ["validate"]
+
+_ANY_TARGET = Target(90)
+
+
+def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, list[Diagnostic]]:
+    """The module's program and its errors. `archs` are GPUs that it must be able to build for."""
+    found = list(check_module(module, archs))
+    version, target = module.version, module.target
+    if version is None or version not in VERSIONS or target is None:
+        # The header has its error; the table cannot speak for instructions under it.
+        return Program(module, version or NEWEST_VERSION, target or _ANY_TARGET), found
+    program = Program(module, version, target)
+    # A version too old for its target has its error too, and should not cause more.
+    instructions = InstructionChecker(max(version, target.least_version), target)
+    for statement in module.statements:
+        if isinstance(statement, Alias):
+            program.aliases[statement.name] = statement.aliasee
+        elif isinstance(statement, Variable | Function):
+            known = program.symbols.get(statement.name)
+            if known is None or not _is_definition(known):
+                program.symbols[statement.name] = statement
+            if isinstance(statement, Function) and statement.body is not None:
+                checker = BodyChecker(program, statement, instructions, found)
+                program.routines.setdefault(statement.name, checker.run())
+    for routine in program.routines.values():
+        for name in routine.symbols.keys() & program.symbols.keys():
+            if not _is_definition(routine.symbols[name]):
+                routine.symbols[name] = program.symbols[name]
+    found += instructions.shortfalls.diagnostics(module)
+    return program, without_echoes(module, found)
+
+
+def _is_definition(symbol: object) -> bool:
+    if isinstance(symbol, Function):
+        return symbol.body is not None
+    return not isinstance(symbol, Variable) or symbol.linkage != "extern"

@@ -1,0 +1,312 @@
+"""Walks one function's body: declares its names, checks each statement, and lists the steps."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ptxtool.diagnostics import Diagnostic, Span
+from ptxtool.ir import (
+    TYPES,
+    Block,
+    Comment,
+    Function,
+    InlineAsm,
+    Instruction,
+    Label,
+    Loc,
+    Name,
+    Not,
+    Operand,
+    Placeholder,
+    Pragma,
+    Prototype,
+    Space,
+    Statement,
+    TargetList,
+    Variable,
+    leaves,
+    places,
+    substitute,
+)
+from ptxtool.isa import Match, SpecialRegister
+from ptxtool.isa import rules as isa_rules
+from ptxtool.isa.compatibility import conversion_advice
+from ptxtool.passes.program import Program, Routine, Step
+from ptxtool.passes.validate.instructions import InstructionChecker, kind_of
+from ptxtool.passes.validate.module import check_statement
+from ptxtool.passes.validate.names import Undeclared, duplicate
+from ptxtool.passes.validate.scopes import Declaration, Scopes
+
+_GUARD = -1
+"""The guard's index among an instruction's operands."""
+
+
+class _Frame(NamedTuple):
+    """An open scope. `remembered` lists the operands whose meaning ends with it."""
+
+    statements: Iterator[Statement]
+    remembered: list[int]
+    asm: InlineAsm | None
+    values: list[Operand]
+
+
+class BodyChecker:
+    """Makes a function's `Routine`, adding its errors to `found`."""
+
+    def __init__(
+        self,
+        program: Program,
+        function: Function,
+        instructions: InstructionChecker,
+        found: list[Diagnostic],
+    ) -> None:
+        self._routine = Routine(function)
+        self._instructions = instructions
+        self._found = found
+        self._scopes = Scopes(program, self._routine)
+        self._undeclared = Undeclared(program.module, function, self._scopes)
+        self._frames: list[_Frame] = []
+        self._labels: dict[Label, str] = {}
+        self._loc: Loc | None = None
+        # The parser shares equal operands, so these are keyed by identity, which is quick.
+        self._kinds: dict[int, int] = {}
+        self._guards: dict[int, Name | Not] = {}
+        self._keep_alive: list[object] = []
+
+    def run(self) -> Routine:
+        """Check the whole body."""
+        function = self._routine.function
+        self._scopes.enter()
+        for parameter in (*function.results, *function.parameters):
+            if not self._scopes.clash(parameter):
+                self._scopes.declare(parameter)
+        self._open(function.body or [], None, [])
+        while self._frames:
+            if not self._advance(self._frames[-1]):
+                self._close()
+        return self._routine
+
+    def _open(self, body: list[Statement], asm: InlineAsm | None, values: list[Operand]) -> None:
+        """Start on a scope's statements. Its labels are in reach from its first line."""
+        self._frames.append(_Frame(iter(body), [], asm, values))
+        for label in [each for each in body if type(each) is Label]:
+            if unique := self._declare(label):
+                self._labels[label] = unique
+
+    def _close(self) -> None:
+        for key in self._frames.pop().remembered:
+            self._kinds.pop(key, None)
+            self._guards.pop(key, None)
+        self._scopes.leave()
+
+    def _advance(self, frame: _Frame) -> bool:
+        """Check statements until one opens a scope (true) or the scope ends."""
+        kinds, guards, settled = self._kinds, self._guards, self._instructions.settled
+        add = self._routine.steps.append
+        for statement in frame.statements:
+            if not isinstance(statement, Instruction):
+                if self._statement(statement, frame):
+                    return True
+                continue
+            operands, guard = statement.operands, statement.guard
+            try:
+                match = settled[statement.spelling, *[kinds[id(each)] for each in operands]]
+                bound = None if guard is None else guards[id(guard)]
+            except KeyError:
+                self._instruction(statement, frame)
+            else:
+                add(Step(statement, match, operands, bound, self._loc, frame.asm))
+        return False
+
+    def _statement(self, statement: Statement, frame: _Frame) -> bool:
+        """Anything but an instruction; true if it opens a scope."""
+        here = len(self._routine.steps)
+        match statement:
+            case Label() if statement in self._labels:
+                self._routine.labels[self._labels[statement]] = here
+            case Block(body):
+                self._scopes.enter()
+                self._open(body, frame.asm, frame.values)
+                return True
+            case InlineAsm():
+                self._inline_asm(statement)
+                return True
+            case Variable() | Prototype() | Function():
+                self._declare(statement)
+            case TargetList():
+                self._target_list(statement)
+            case Loc():
+                self._loc = statement
+            case Pragma():
+                self._routine.pragmas.setdefault(here, []).append(statement)
+        if not isinstance(statement, Label | Comment):
+            checker = self._instructions
+            self._found += check_statement(statement, checker.version, checker.target)
+        return False
+
+    def _declare(self, declared: Declaration) -> str | None:
+        if first := self._scopes.clash(declared):
+            self._found.append(duplicate(declared, first))
+            return None
+        if self._kinds and self._scopes.hides(declared):
+            self._forget()
+        return self._scopes.declare(declared)
+
+    def _forget(self) -> None:
+        self._kinds.clear()
+        self._guards.clear()
+
+    def _target_list(self, statement: TargetList) -> None:
+        targets = []
+        for name in statement.targets:
+            binding = self._scopes.use(name)
+            if binding is None:
+                self._report_undeclared(name, statement.span, not statement.calls)
+            elif not isinstance(binding.symbol, Function if statement.calls else Label):
+                message = f"`{name}` is not a {'function' if statement.calls else 'label'}"
+                self._found.append(Diagnostic(isa_rules.OPERAND_KIND, statement.span, message))
+            targets.append(binding.unique if binding else name)
+        self._declare(replace(statement, targets=tuple(targets)))
+
+    def _inline_asm(self, asm: InlineAsm) -> None:
+        """Open the statement's scope, where `$0` is one more name for its operand's register."""
+        outer = [self._scopes.use(o.value.name) for o in asm.operands if isinstance(o.value, Name)]
+        operands = [each._replace(value=self._renamed(each.value)) for each in asm.operands]
+        guard = asm.guard and self._renamed(asm.guard)
+        assert guard is None or isinstance(guard, Name | Not)
+        body, values, bindings = list(asm.body), [], iter(outer)
+        self._scopes.enter()
+        for index, operand in enumerate(asm.operands):
+            value = operand.value
+            if isinstance(value, Name) and (binding := next(bindings)):
+                value = Name(f"${index}", value.selector)
+                self._scopes.alias(value.name, binding)
+            values.append(value)
+        if asm.guard:
+            end = Label("$asm.end", span=asm.span)
+            unless = asm.guard.operand if isinstance(asm.guard, Not) else Not(asm.guard)
+            body = [Instruction("bra", (Name(end.name),), unless, *asm.span), Block(body), end]
+        self._open(body, replace(asm, operands=operands, guard=guard), values)
+
+    def _renamed(self, operand: Operand) -> Operand:
+        def unique(leaf: Name | Placeholder) -> Operand:
+            binding = self._scopes.use(leaf.name) if isinstance(leaf, Name) else None
+            return Name(binding.unique, leaf.selector) if binding else leaf
+
+        return substitute(operand, unique)
+
+    def _instruction(self, instruction: Instruction, frame: _Frame) -> None:
+        """The slow path: an instruction with something in it that has not been seen before."""
+        written = instruction.operands
+        guard: Operand | None = instruction.guard
+        if frame.asm:
+            filled = self._fill_placeholders(instruction, frame.values)
+            if filled is None:
+                self._routine.complete = False
+                return
+            written, guard = filled[:-1] if guard else filled, filled[-1] if guard else None
+        kinds, operands = [], written
+        for index, operand in enumerate(written):
+            kind = self._kinds.get(id(operand))
+            if kind is None:
+                kind, renamed = self._bind(operand, instruction, index)
+                if renamed is not operand:
+                    operands = (*operands[:index], renamed, *operands[index + 1 :])
+            kinds.append(kind)
+        bound = None
+        if guard:
+            bound = self._guards.get(id(guard)) or self._guard(guard, instruction)
+        result: Match | list[Diagnostic] | None = []
+        if None not in kinds:
+            key, checker = (instruction.spelling, *kinds), self._instructions
+            result = checker.settled.get(key)
+            result = result or checker.check(key, instruction, written, self._scopes.lookup)
+        if isinstance(result, Match) and (bound or not guard):
+            step = Step(instruction, result, operands, bound, self._loc, frame.asm)
+            self._routine.steps.append(step)
+        else:
+            self._found += result if isinstance(result, list) else []
+            self._routine.complete = False
+
+    def _fill_placeholders(
+        self, instruction: Instruction, values: list[Operand]
+    ) -> tuple[Operand, ...] | None:
+        """The operands, then the guard if there is one, with their placeholders replaced."""
+
+        def value(leaf: Name | Placeholder) -> Operand:
+            if isinstance(leaf, Name):
+                return leaf
+            if leaf.index >= len(values):
+                raise ValueError(f"there is no operand `{leaf}`: this asm has {len(values)}")
+            found = values[leaf.index]
+            return (
+                Name(found.name, leaf.selector) if leaf.selector and type(found) is Name else found
+            )
+
+        parts = (*instruction.operands, *([instruction.guard] if instruction.guard else []))
+        try:
+            filled = tuple(substitute(part, value) for part in parts)
+        except ValueError as error:
+            self._found.append(Diagnostic(isa_rules.OPERAND_KIND, instruction.span, str(error)))
+            return None
+        self._keep_alive.append(filled)
+        return filled
+
+    def _bind(
+        self, operand: Operand, instruction: Instruction, index: int
+    ) -> tuple[int | None, Operand]:
+        """An operand's kind, unless it has an undeclared name, and its unique spelling."""
+        depth, plain, declared = 1, True, True
+        for leaf in (operand,) if type(operand) is Name else leaves(operand):
+            name = leaf.name if isinstance(leaf, Name) else str(leaf)
+            binding = self._scopes.use(name)
+            if binding is None:
+                label = instruction.spelling.startswith("bra") and index != _GUARD
+                self._report_undeclared(name, _span(instruction, index, name), label)
+                declared = False
+                continue
+            symbol, shortfalls = binding.symbol, self._instructions.shortfalls
+            if isinstance(symbol, SpecialRegister) and not shortfalls.allow(symbol.needs):
+                shortfalls.add(name, symbol.needs, _span(instruction, index, name))
+                plain = False
+            depth, plain = max(depth, binding.depth), plain and binding.unique == name
+        if not declared:
+            return None, operand
+        kind = kind_of(operand, self._scopes.lookup)
+        if not plain:
+            return kind, self._renamed(operand)
+        self._kinds[id(operand)] = kind
+        self._frames[depth - 1].remembered.append(id(operand))
+        return kind, operand
+
+    def _guard(self, guard: Operand, instruction: Instruction) -> Name | Not | None:
+        kind, bound = self._bind(guard, instruction, _GUARD)
+        if kind is None:
+            return None
+        name = guard.operand if isinstance(guard, Not) else guard
+        symbol = self._scopes.lookup(name.name) if isinstance(name, Name) else None
+        declared = symbol.type if isinstance(symbol, Variable | SpecialRegister) else None
+        if declared != TYPES["pred"] or not isinstance(bound, Name | Not):
+            register = isinstance(symbol, Variable) and symbol.space is Space.REG
+            help = (
+                conversion_advice(TYPES["pred"], declared, name) if declared and register else None
+            )
+            message = f"a guard must be a `.pred` register, and `{name}` is not"
+            span = places.guard_span(instruction)
+            self._found.append(Diagnostic(isa_rules.OPERAND_TYPE, span, message, help))
+            return None
+        if id(guard) in self._kinds:
+            self._guards[id(guard)] = bound
+        return bound
+
+    def _report_undeclared(self, name: str, span: Span, label: bool) -> None:
+        if name not in self._undeclared.reported:
+            self._found.append(self._undeclared.report(name, span, label))
+
+
+def _span(instruction: Instruction, index: int, name: str) -> Span:
+    if index == _GUARD:
+        return places.guard_span(instruction)
+    return places.operand_span(instruction, index, name)

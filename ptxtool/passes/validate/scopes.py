@@ -1,0 +1,168 @@
+"""The names in reach at one point of a function body."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptxtool.ir import Function, Label, Prototype, TargetList, Variable
+from ptxtool.isa import special_register
+from ptxtool.passes.program import Program, Routine, Symbol
+
+Declaration = Variable | Label | Prototype | TargetList | Function
+
+_DIGITS = "0123456789"
+_MOST_DIGITS = 10
+
+
+class Binding(NamedTuple):
+    """What a name stands for, its unique spelling in the routine, and how deep it was declared."""
+
+    symbol: Symbol | Label
+    unique: str
+    depth: int
+
+
+class _Range(NamedTuple):
+    """`%r<N>`. Only the members that are used get a binding."""
+
+    variable: Variable
+    depth: int
+    members: dict[int, Binding]
+
+
+@dataclass(slots=True)
+class _Scope:
+    names: list[str] = field(default_factory=list)
+    ranges: list[str] = field(default_factory=list)
+    lowest: dict[str, tuple[int, Declaration]] = field(default_factory=dict)
+    """For each stem, the name with the lowest number: a range would clash with it first."""
+
+
+def split_number(name: str) -> tuple[str, int | None]:
+    """`%r12` as `%r` and 12."""
+    stem = name.rstrip(_DIGITS)
+    digits = name[len(stem) :]
+    return (stem, int(digits)) if 0 < len(digits) <= _MOST_DIGITS else (name, None)
+
+
+class Scopes:
+    """A stack of scopes over the module's names. It fills in the routine's `symbols`."""
+
+    def __init__(self, program: Program, routine: Routine) -> None:
+        self._outer = program.symbols
+        self._symbols = routine.symbols
+        self._stack: list[_Scope] = []
+        self._names: dict[str, list[Binding]] = {}
+        self._ranges: dict[str, list[_Range]] = {}
+        self._uses: dict[str, int] = {}
+
+    @property
+    def depth(self) -> int:
+        """How many scopes are open."""
+        return len(self._stack)
+
+    def enter(self) -> None:
+        """Open a scope."""
+        self._stack.append(_Scope())
+
+    def leave(self) -> None:
+        """Close the innermost scope."""
+        scope = self._stack.pop()
+        for name in scope.names:
+            self._names[name].pop()
+        for stem in scope.ranges:
+            self._ranges[stem].pop()
+
+    def fresh(self, name: str) -> str:
+        """A spelling of the name that nothing else in the routine has."""
+        taken = name in self._outer or special_register(name) is not None
+        count = self._uses[name] = self._uses.get(name, taken) + 1
+        return name if count == 1 else f"{name}#{count}"
+
+    def clash(self, declared: Declaration) -> Symbol | Label | None:
+        """What the innermost scope already has under this name."""
+        if isinstance(declared, Variable) and declared.count is not None:
+            ranges = self._ranges.get(declared.name)
+            if ranges and ranges[-1].depth == self.depth:
+                return ranges[-1].variable
+            number, other = self._stack[-1].lowest.get(declared.name, (declared.count, None))
+            return other if number < declared.count else None
+        found = self._local(declared.name)
+        return found.symbol if found and found.depth == self.depth else None
+
+    def hides(self, declared: Declaration) -> bool:
+        """Whether declaring it could change what a name in reach means."""
+        if isinstance(declared, Variable) and declared.count is not None:
+            return True
+        return self.peek(declared.name) is not None
+
+    def declare(self, declared: Declaration) -> str:
+        """Add a name to the innermost scope; gives its unique spelling."""
+        name, scope = declared.name, self._stack[-1]
+        if isinstance(declared, Variable) and declared.count is not None:
+            self._ranges.setdefault(name, []).append(_Range(declared, self.depth, {}))
+            scope.ranges.append(name)
+            return name
+        unique = name if isinstance(declared, Function) else self.fresh(name)
+        self.alias(name, Binding(declared, unique, self.depth))
+        if not isinstance(declared, Label):
+            self._symbols[unique] = declared
+        stem, number = split_number(name)
+        if number is not None and (stem not in scope.lowest or number < scope.lowest[stem][0]):
+            scope.lowest[stem] = number, declared
+        return unique
+
+    def alias(self, name: str, binding: Binding) -> None:
+        """Let a name in the innermost scope stand for something already bound."""
+        self._names.setdefault(name, []).append(binding._replace(depth=self.depth))
+        self._stack[-1].names.append(name)
+
+    def _local(self, name: str) -> Binding | None:
+        plain = self._names.get(name)
+        found = plain[-1] if plain else None
+        stem, number = split_number(name)
+        if number is not None:
+            for variable, depth, members in reversed(self._ranges.get(stem, ())):
+                if found and found.depth >= depth:
+                    break
+                if number < (variable.count or 0):
+                    if number not in members:
+                        members[number] = Binding(variable, self.fresh(f"{stem}{number}"), depth)
+                    return members[number]
+        return found
+
+    def peek(self, name: str) -> Binding | None:
+        """What a name stands for here."""
+        if found := self._local(name):
+            return found
+        symbol = self._outer.get(name) or special_register(name)
+        return Binding(symbol, name, 0) if symbol else None
+
+    def use(self, name: str) -> Binding | None:
+        """What a name stands for here, noting that the routine uses it."""
+        found = self.peek(name)
+        if found and not isinstance(found.symbol, Label):
+            self._symbols.setdefault(found.unique, found.symbol)
+        return found
+
+    def lookup(self, name: str) -> Symbol | Label | None:
+        """The symbol alone."""
+        found = self.peek(name)
+        return found.symbol if found else None
+
+    def range_for(self, name: str) -> Variable | None:
+        """The range that would hold this name, if it were longer."""
+        stem, number = split_number(name)
+        ranges = self._ranges.get(stem)
+        return ranges[-1].variable if ranges and number is not None else None
+
+    def visible(self, like: str) -> Iterator[str]:
+        """Names in reach, with each range's member that has the same number as `like`."""
+        _, number = split_number(like)
+        for stem, ranges in self._ranges.items():
+            if ranges and (number or 0) < (ranges[-1].variable.count or 0):
+                yield f"{stem}{number or 0}"
+        yield from (name for name, bindings in self._names.items() if bindings)
+        yield from self._outer

@@ -1,0 +1,1 @@
+"""Compares `check` with ptxas on lines generated from the ISA table."""
