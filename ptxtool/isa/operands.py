@@ -28,6 +28,7 @@ from ptxtool.ir import (
     Type,
     Variable,
     Vector,
+    leaves,
 )
 from ptxtool.isa import rules
 from ptxtool.isa.compatibility import (
@@ -46,6 +47,7 @@ Lookup: TypeAlias = Callable[[str], object]
 """What a name stands for: a node, a special register, or `None` for any register at all."""
 
 VECTOR_SELECTORS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
+_WIDE = (Space.GENERIC, Space.GLOBAL)
 _GENERIC_WINDOWS = (Space.GLOBAL, Space.SHARED, Space.LOCAL)
 
 
@@ -85,6 +87,8 @@ class Judge(NamedTuple):
         """Any operand."""
         slot = self.slot
         if slot.second and isinstance(operand, Pair):
+            if operand.first == operand.second == Sink():
+                raise self.wrong_kind("a pair with at least one register", operand)
             self._replace(slot=slot.second).operand(operand.second)
             operand = operand.first
         if slot.shape is Shape.ADDRESS:
@@ -128,14 +132,38 @@ class Judge(NamedTuple):
             case Minus(inner) if "minus" in slot.allows:
                 return self._element(inner)
             case Offset(base) if not written and not slot.constant:
-                if not is_register(self.symbol(base)) and wanted and not wanted.is_integer:
-                    raise self.wrong_kind(f"of type `{wanted}`", operand)
-                return None
+                return self._sum(operand, self.symbol(base))
             case Element() if "symbol" in slot.allows:
-                return None
+                return self._indexed(operand)
         expected = "a register" if written or "reg" in slot.allows else "a register or a constant"
         help = "load it with `ld` first" if isinstance(operand, Address) and not written else None
         raise self.wrong_kind("a constant" if slot.constant else expected, operand, help)
+
+    def _sum(self, operand: Offset, symbol: object) -> None:
+        """`a+8`, in which ptxas minds only whether `a` is an integer or a float."""
+        wanted = self.wanted
+        if wanted is None or not isinstance(symbol, Variable):
+            return
+        if symbol.space is not Space.REG:
+            if not wanted.is_integer:
+                raise self.wrong_kind(f"of type `{wanted}`", operand)
+            if self.slot.space is not Space.GENERIC:
+                self._space(operand.base, symbol)
+        elif Kind.PREDICATE in (wanted.kind, symbol.type.kind) or (
+            symbol.type.kind is Kind.FLOAT and not kind_fits(wanted, symbol.type)
+        ):
+            raise self.wrong_kind(f"of type `{wanted}`", operand)
+
+    def _indexed(self, element: Element) -> None:
+        array = self.symbol(element.base)
+        if array is not None and not (isinstance(array, Variable) and array.shape):
+            text = f"`{element.base}` is not an array"
+            raise self.fault(rules.OPERAND_KIND, text, element.base)
+        for index in leaves(element.index):
+            symbol = self.symbol(index)
+            if isinstance(symbol, Variable) and not symbol.type.is_integer:
+                text = f"an index must be an integer, but `{index}` is `{symbol.type}`"
+                raise self.fault(rules.OPERAND_TYPE, text, index)
 
     def _constant(self, constant: Integer | Real) -> None:
         wanted = self.wanted
@@ -199,6 +227,10 @@ class Judge(NamedTuple):
         if wanted and (not wanted.is_integer or (opaque and wanted.bits != 64)):
             text = f"`{self.spelling}` takes `{wanted}` here, but the address of `{name}` is `.u64`"
             raise self.fault(rules.OPERAND_TYPE, text, name)
+        moved = self.spelling.startswith("mov") and wanted and wanted.bits == 32
+        if moved and isinstance(symbol, Variable) and symbol.space is Space.GLOBAL:
+            text = f"the address of `{name}` has 64 bits, but `{self.spelling}` takes 32"
+            raise self.fault(rules.OPERAND_WIDTH, text, name, "use `.u64`")
         if isinstance(symbol, Variable) and self.slot.space is not Space.GENERIC:
             self._space(name, symbol)
 
@@ -278,6 +310,7 @@ class Judge(NamedTuple):
     def _address(self, operand: Operand) -> None:
         slot = self.slot
         if isinstance(operand, Element) and not slot.rest:
+            self._indexed(operand)
             self._base(operand.base)
             return
         if not isinstance(operand, Address):
@@ -318,7 +351,7 @@ class Judge(NamedTuple):
             raise self.fault(rules.OPERAND_TYPE, text, base)
         if self.wanted:
             self._register_type(base, actual)
-        elif actual.bits == 32 and self.slot.space in (Space.GENERIC, Space.GLOBAL):
+        elif actual.bits == 32 and self.slot.space in _WIDE and "short" not in self.slot.allows:
             text = f"a {self.slot.space} address has 64 bits, but `{base}` is `{actual}`"
             help = "keep the address in a `.b64` register"
             if self.slot.space is Space.GENERIC:

@@ -12,7 +12,17 @@ from ptxtool.isa.match import Role, Shape, Slot
 
 _ALLOWANCES = frozenset(
     {"imm", "reg", "const", "wider", "sink", "sreg", "symbol", "strict", "minus", "selected"}
-    | {"braces", "bare", "absolute", "unified", "nooffset", "texref", "surfref", "samplerref"}
+    | {
+        "braces",
+        "bare",
+        "absolute",
+        "short",
+        "unified",
+        "nooffset",
+        "texref",
+        "surfref",
+        "samplerref",
+    }
 )
 _FIXED: dict[str, tuple[str, object]] = {
     "in": ("role", Role.IN),

@@ -58,7 +58,7 @@ def definitions(family: str) -> dict[str, str]:
     found = {} if family == "common" else dict(definitions("common"))
     for line in _logical_lines(_index().preambles[family]):
         kind, text = line.split(None, 1)
-        if kind == "repeats":
+        if kind in ("repeats", "tolerates"):
             found[kind] = f"{found.get(kind, '')} {text}"
         else:
             name, found_text = text.split(None, 1)

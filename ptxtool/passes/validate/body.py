@@ -30,13 +30,14 @@ from ptxtool.ir import (
     places,
     substitute,
 )
-from ptxtool.isa import Match, SpecialRegister
+from ptxtool.isa import Match, Mismatch, SpecialRegister
 from ptxtool.isa import rules as isa_rules
 from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
-from ptxtool.passes.validate.instructions import InstructionChecker, kind_of
+from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place
 from ptxtool.passes.validate.module import check_statement
 from ptxtool.passes.validate.names import Undeclared, duplicate
+from ptxtool.passes.validate.parameters import check_parameter_use, is_parameter
 from ptxtool.passes.validate.scopes import Declaration, Scopes
 
 _GUARD = -1
@@ -68,8 +69,9 @@ class BodyChecker:
         self._scopes = Scopes(program, self._routine)
         self._undeclared = Undeclared(program.module, function, self._scopes)
         self._frames: list[_Frame] = []
-        self._labels: dict[Label, str] = {}
+        self._labels: dict[Label, str | None] = {}
         self._loc: Loc | None = None
+        self._saw_parameter = False
         # The parser shares equal operands, so these are keyed by identity, which is quick.
         self._kinds: dict[int, int] = {}
         self._guards: dict[int, Name | Not] = {}
@@ -89,11 +91,11 @@ class BodyChecker:
         return self._routine
 
     def _open(self, body: list[Statement], asm: InlineAsm | None, values: list[Operand]) -> None:
-        """Start on a scope's statements. Its labels are in reach from its first line."""
+        """Start on a scope's statements. A label is in reach before its line, if it hides no variable."""
         self._frames.append(_Frame(iter(body), [], asm, values))
         for label in [each for each in body if type(each) is Label]:
-            if unique := self._declare(label):
-                self._labels[label] = unique
+            if isinstance(self._scopes.lookup(label.name), Label | None):
+                self._labels[label] = self._declare(label)
 
     def _close(self) -> None:
         for key in self._frames.pop().remembered:
@@ -124,8 +126,10 @@ class BodyChecker:
         """Anything but an instruction; true if it opens a scope."""
         here = len(self._routine.steps)
         match statement:
-            case Label() if statement in self._labels:
-                self._routine.labels[self._labels[statement]] = here
+            case Label():
+                known = statement in self._labels
+                if unique := self._labels[statement] if known else self._declare(statement):
+                    self._routine.labels[unique] = here
             case Block(body):
                 self._scopes.enter()
                 self._open(body, frame.asm, frame.values)
@@ -208,6 +212,7 @@ class BodyChecker:
                 return
             written, guard = filled[:-1] if guard else filled, filled[-1] if guard else None
         kinds, operands = [], written
+        self._saw_parameter = False
         for index, operand in enumerate(written):
             kind = self._kinds.get(id(operand))
             if kind is None:
@@ -223,6 +228,12 @@ class BodyChecker:
             key, checker = (instruction.spelling, *kinds), self._instructions
             result = checker.settled.get(key)
             result = result or checker.check(key, instruction, written, self._scopes.lookup)
+        if self._saw_parameter and isinstance(result, Match):
+            try:
+                function = self._routine.function
+                check_parameter_use(instruction, result, function, self._scopes.lookup)
+            except Mismatch as mismatch:
+                result = [place(mismatch, instruction)]
         if isinstance(result, Match) and (bound or not guard):
             step = Step(instruction, result, operands, bound, self._loc, frame.asm)
             self._routine.steps.append(step)
@@ -258,7 +269,7 @@ class BodyChecker:
         self, operand: Operand, instruction: Instruction, index: int
     ) -> tuple[int | None, Operand]:
         """An operand's kind, unless it has an undeclared name, and its unique spelling."""
-        depth, plain, declared = 1, True, True
+        depth, plain, declared, memorable = 1, True, True, True
         for leaf in (operand,) if type(operand) is Name else leaves(operand):
             name = leaf.name if isinstance(leaf, Name) else str(leaf)
             binding = self._scopes.use(name)
@@ -270,15 +281,18 @@ class BodyChecker:
             symbol, shortfalls = binding.symbol, self._instructions.shortfalls
             if isinstance(symbol, SpecialRegister) and not shortfalls.allow(symbol.needs):
                 shortfalls.add(name, symbol.needs, _span(instruction, index, name))
-                plain = False
+                memorable = False
+            elif is_parameter(symbol):
+                self._saw_parameter, memorable = True, False
             depth, plain = max(depth, binding.depth), plain and binding.unique == name
         if not declared:
             return None, operand
         kind = kind_of(operand, self._scopes.lookup)
         if not plain:
             return kind, self._renamed(operand)
-        self._kinds[id(operand)] = kind
-        self._frames[depth - 1].remembered.append(id(operand))
+        if memorable:
+            self._kinds[id(operand)] = kind
+            self._frames[depth - 1].remembered.append(id(operand))
         return kind, operand
 
     def _guard(self, guard: Operand, instruction: Instruction) -> Name | Not | None:

@@ -178,3 +178,29 @@ Use instead:
 ```
 """,
 )
+
+PARAMETER_ACCESS = Rule(
+    "T008",
+    "parameter-access",
+    Severity.ERROR,
+    """An access that a `.param` variable does not allow.
+
+Inputs are only read and results only written. A variable that carries a call's argument is no
+real memory: it has no address, and an access to it takes no guard.
+
+Example:
+
+```ptx
+.reg .pred %p;
+.param .b32 argument;
+@%p st.param.b32 [argument], 1;
+```
+
+Use instead:
+
+```ptx
+.param .b32 argument;
+st.param.b32 [argument], 1;
+```
+""",
+)

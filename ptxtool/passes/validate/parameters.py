@@ -1,0 +1,49 @@
+"""What may be done with a `.param` variable, which depends on whose it is."""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+from ptxtool.ir import Address, Element, Function, Instruction, Name, Space, Variable
+from ptxtool.isa import Lookup, Match, Mismatch, Role
+from ptxtool.passes.validate import rules
+
+
+def is_parameter(symbol: object) -> TypeGuard[Variable]:
+    """Whether a name stands for a `.param` variable."""
+    return isinstance(symbol, Variable) and symbol.space is Space.PARAM
+
+
+def check_parameter_use(
+    instruction: Instruction, match: Match, function: Function, lookup: Lookup
+) -> None:
+    """Raise `Mismatch` for an access that the parameter does not allow."""
+    for index, (slot, operand) in enumerate(zip(match.slots, instruction.operands, strict=True)):
+        name = operand.base if isinstance(operand, Address | Element) else operand
+        symbol = lookup(name.name) if isinstance(name, Name) else None
+        if not is_parameter(symbol) or match.name == "call":
+            continue
+        if complaint := _complaint(instruction, match, slot.access, symbol, function):
+            rule = rules.PARAMETER_ACCESS
+            raise Mismatch(rule, *complaint, operand=index, part=name, declared=symbol)
+
+
+def _complaint(
+    instruction: Instruction, match: Match, access: Role, variable: Variable, function: Function
+) -> tuple[str, str] | None:
+    name = f"`{variable.name}`"
+    if variable in function.parameters:
+        if Role.OUT in access:
+            return f"{name} is an input, which cannot be written", "copy it to a register"
+        if function.kernel and access and "param::func" in match.flags:
+            return f"{name} is a kernel's parameter", "use `.param` or `.param::entry`"
+    elif variable in function.results:
+        if Role.IN in access:
+            return f"{name} is a result, which cannot be read", "keep its value in a register"
+    elif not access:
+        return f"{name} is passed in a call, and has no address", "copy it to `.local` memory"
+    elif instruction.guard:
+        return f"an access to {name} cannot have a guard", "guard the `call`, or branch around it"
+    elif "param::entry" in match.flags:
+        return f"{name} is not a kernel's parameter", "use `.param` or `.param::func`"
+    return None
