@@ -77,6 +77,12 @@ class Condition(NamedTuple):
         """Whether the spelling alone cannot settle it."""
         return any(not atom.startswith((".", "@", "is:")) for atom in self.atoms())
 
+    @property
+    def is_monotone(self) -> bool:
+        """Whether more modifiers or operands can never make it false."""
+        plain = self.text != "not" and "==" not in self.text and self.text[0] != "@"
+        return plain and all(part.is_monotone for part in self.parts)
+
     def witnesses(self, facts: Facts) -> list[str]:
         """The modifiers (`.x`) and operands whose presence makes it hold."""
         if self.text == "not" or not self.holds(facts) or self.text.startswith(("@", "is:")):

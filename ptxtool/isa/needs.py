@@ -73,3 +73,30 @@ def least_versions(needs: Iterable[Need]) -> dict[Target, Version]:
                 found[target] = version
                 break
     return found
+
+
+def least_targets(homes: dict[Target, Version]) -> list[Target]:
+    """The targets among these whose features no other of them brings along."""
+    current = [
+        target for target in homes if target == target.current or target.current not in homes
+    ]
+    return [
+        target
+        for target in current
+        if not any(other != target and target.has(other) for other in current)
+    ]
+
+
+def describe_homes(homes: dict[Target, Version]) -> str:
+    """Targets and their least versions, as prose: `sm_80 and later with PTX 7.0`."""
+    homes = {target: version for target, version in homes.items() if target.number >= 50}
+    parts = []
+    for least in least_targets(homes):
+        above = [target for target in TARGETS if target.has(least)]
+        lacking = [target for target in above if target not in homes]
+        reach = {"": " and later", "f": " and its family", "a": ""}[least.suffix]
+        if lacking:
+            last = max(target for target in above if target in homes)
+            reach = f" to {last}" if last < min(lacking) else f"{reach}, but not {min(lacking)}"
+        parts.append(f"{least}{reach} (PTX {homes[least]})")
+    return ", ".join(parts) or "no target from sm_50 up"

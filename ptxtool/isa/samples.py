@@ -161,7 +161,8 @@ class _Operands:
         readable = Role.OUT not in slot.role and "reg" not in slot.allows
         if slot.constant or (readable and alone and self._sometimes()):
             if slot.values is not None:
-                return Integer(self._random.choice(slot.values))
+                plainest = min(slot.values, key=lambda value: (value < 0, abs(value)))
+                return Integer(self._random.choice(slot.values) if self._varied else plainest)
             if slot.constant or constant_fits(wanted, Integer(1)):
                 return Real.of(1.5, wanted.bits) if wanted.kind is Kind.FLOAT else Integer(1)
         if "sink" in slot.allows and alone and self._random.random() < self._sink_rate:

@@ -91,7 +91,7 @@ class BodyChecker:
         return self._routine
 
     def _open(self, body: list[Statement], asm: InlineAsm | None, values: list[Operand]) -> None:
-        """Start on a scope's statements. A label is in reach before its line, if it hides no variable."""
+        """Start on a scope. A label is in reach before its line, unless it hides a variable."""
         self._frames.append(_Frame(iter(body), [], asm, values))
         for label in [each for each in body if type(each) is Label]:
             if isinstance(self._scopes.lookup(label.name), Label | None):

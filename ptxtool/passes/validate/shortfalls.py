@@ -8,7 +8,7 @@ from ptxtool.diagnostics import Diagnostic, Edit, Related, Span, listing, plural
 from ptxtool.ir import BUILDABLE, VERSIONS, Module, Target, Version, VersionDirective
 from ptxtool.isa import Need
 from ptxtool.isa.condition import describe_witness
-from ptxtool.isa.needs import least_versions
+from ptxtool.isa.needs import least_targets, least_versions
 from ptxtool.passes.validate import rules
 
 _MOST_RELATED = 3
@@ -22,18 +22,6 @@ class _Shortfall:
     unmet: list[Need]
     homes: dict[Target, Version]
     spans: list[Span] = field(default_factory=list)
-
-
-def least_targets(homes: dict[Target, Version]) -> list[Target]:
-    """The targets among these whose features no other of them brings along."""
-    current = [
-        target for target in homes if target == target.current or target.current not in homes
-    ]
-    return [
-        target
-        for target in current
-        if not any(other != target and target.has(other) for other in current)
-    ]
 
 
 class Shortfalls:

@@ -1,0 +1,157 @@
+"""`ptxtool explain`"""
+
+import re
+from collections import defaultdict
+
+import pytest
+from cuda.bindings import nvrtc
+
+from ptxtool.api import UsageError
+from ptxtool.api.explain import explain, inline_asm
+from ptxtool.isa import Shape, instruction_names
+from ptxtool.isa.samples import sample_of, samples
+
+KERNEL = """\
+.version 8.5
+.target sm_90
+.address_size 64
+.visible .entry k()
+{
+    .reg .b32 %r<2>;
+    redux.sync.add.s32 %r0, %r1, -1;
+    bar.cta.sync 0;
+    ret;
+}
+"""
+
+
+def test_forms_are_filtered_by_arch(cli):
+    turing, ada = (cli("explain", "mma.sync", "--arch", arch).stdout for arch in ("sm_75", "sm_89"))
+    assert ".m16n8k8" in turing
+    assert "e4m3" in ada
+    assert not re.search(r"(?m)^\S.*e4m3|^ +\.\w+ .*e4m3", turing)
+    refused = cli("explain", "wgmma", "--arch", "sm_120")
+    assert refused.exit_code == 2
+    assert "sm_90a" in refused.stderr
+
+
+def test_a_full_spelling_gives_fragment_sizes_and_effects(cli):
+    page = cli("explain", "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32").stdout
+    assert re.search(r"d +4 x \.f32, written", page)
+    assert re.search(r"b +2 x \.\w+, read", page)
+    assert "sm_80 and later (PTX 7.0)" in page
+    assert "needs the whole warp" in page
+
+
+def test_every_instruction_has_a_page():
+    for opcode in {name.partition(".")[0] for name in instruction_names()}:
+        assert explain(opcode).startswith(opcode)
+
+
+@pytest.mark.parametrize(
+    ("topic", "words"),
+    [("T002", "wrong width"), ("operand-width", "wrong width"), ("%clock64", "can differ")],
+)
+def test_rules_and_registers(cli, topic, words):
+    assert words in cli("explain", topic).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["ldmatirx"], "did you mean `ldmatrix`"),
+        (["add.fzt"], "did you mean `.ftz`"),
+        (["fma.f32", "--as", "cuda"], "`.rn`"),
+        (["bra", "--as", "llvm"], "control flow"),
+        (["missing.ptx"], "missing.ptx"),
+    ],
+)
+def test_wrong_topics(cli, arguments, words):
+    result = cli("explain", *arguments)
+    assert result.exit_code == 2
+    assert words in result.stderr
+
+
+def test_a_file_gets_the_limits_that_ptxas_has(cli, run_ptxas):
+    page = cli("explain", "-", stdin=KERNEL).stdout
+    assert "its code needs: sm_80 and later (PTX 7.8)" in page
+    assert re.search(r"least `.version` is 7.8.*\n +8 \| bar.cta.sync", page)
+    assert re.search(r"`.target sm_75`.*\n +7 \| redux", page)
+    for version, target, accepted in [
+        ("7.8", "80", True),
+        ("7.7", "80", False),
+        ("7.8", "75", False),
+    ]:
+        text = KERNEL.replace("8.5", version).replace("sm_90", f"sm_{target}")
+        assert (run_ptxas(text, "sm_90").returncode == 0) == accepted
+
+
+@pytest.mark.parametrize(
+    ("spelling", "volatile", "memory"),
+    [("add.f32", False, False), ("activemask.b32", True, False), ("st.global.u32", True, True)],
+)
+def test_asm_claims_what_the_instruction_does(spelling, volatile, memory):
+    cuda, llvm = (inline_asm(spelling, language) for language in ("cuda", "llvm"))
+    assert ("volatile" in cuda, "sideeffect" in llvm) == (volatile, volatile)
+    assert ('"memory"' in cuda, "~{memory}" in llvm) == (memory, memory)
+
+
+def spellings_by_target():
+    """One spelling of every form that is not control flow, under the newest target that has it."""
+    found = defaultdict(dict)
+    for each in samples():
+        spelling = each.match.spelling
+        if all(slot.shape in (Shape.VALUE, Shape.ADDRESS) for slot in each.match.slots):
+            homes = sample_of(spelling).homes
+            usual = [t for t in homes if str(t) in ("sm_90a", "sm_100a", "sm_107a", "sm_120a")]
+            found[(usual or list(homes))[-1]][spelling] = None
+    return found
+
+
+def front_end_accepts(run_ptxas, ptx, target, spellings):
+    ptx = re.sub(r"\.target .*", f".target {target}", ptx)
+    if target.number < 70:
+        ptx = re.sub(r"\.version .*", ".version 6.3", ptx)
+    done = run_ptxas(ptx, f"compute_{max(target, type(target)(75)).number}{target.suffix}", "-c")
+    assert done.returncode == 0, done.stderr
+    assert [spelling for spelling in spellings if spelling not in ptx] == []
+
+
+def test_cuda_asm_of_every_form_compiles(run_ptxas):
+    for target, spellings in spellings_by_target().items():
+        source = ""
+        for index, spelling in enumerate(spellings):
+            text = inline_asm(spelling, "cuda")
+            name = re.search(r"void (\w+)\(", text)[1] + "<>" * ("template" in text)
+            source += f"{text}__device__ auto use{index} = &{name};\n"
+        _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"all.cu", 0, [], [])
+        options = [b"-arch=compute_90", b"-rdc=true", b"--device-int128"]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
+        nvrtc.nvrtcGetProgramLog(program, log)
+        assert status == 0, log.decode()
+        ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
+        nvrtc.nvrtcGetPTX(program, ptx)
+        front_end_accepts(run_ptxas, ptx.decode().rstrip("\0"), target, spellings)
+
+
+def test_llvm_asm_of_every_form_compiles(run_ptxas):
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(
+        "sm_90", "+ptx90"
+    )
+    for target, spellings in spellings_by_target().items():
+        module = llvm.parse_assembly("".join(inline_asm(each, "llvm") for each in spellings))
+        module.verify()
+        ptx = re.sub(r"\.version .*", ".version 9.5", machine.emit_assembly(module))
+        front_end_accepts(run_ptxas, ptx, target, spellings)
+
+
+def test_as_respects_arch():
+    from ptxtool.ir import Target
+
+    with pytest.raises(UsageError, match="sm_75 has no"):
+        inline_asm("redux.sync.add.s32", "cuda", Target(75))

@@ -1,0 +1,62 @@
+"""Names mean what they mean to ptxas."""
+
+from random import Random
+
+import ptxtool
+from ptxtool.api.load import load_program
+
+HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n.global .b32 g;\n"
+
+
+def kernel(body):
+    return f"{HEAD}.visible .entry k(.param .b32 a)\n{{\n{body}\n}}\n"
+
+
+def random_body(random):
+    pieces, depth = [".reg .b32 x; .reg .b32 r<2>;"], 0
+    for _ in range(random.randint(2, 9)):
+        name, label = random.choice(["x", "r1", "r2", "g"]), random.choice("LM")
+        piece = random.choice(
+            [
+                *["{"] * 3,
+                *["}"] * 2 * bool(depth),
+                f"{{ .reg .b{random.choice([32, 64])} {name};",
+                f"{{ .reg .b{random.choice([32, 64])} r<{random.randint(1, 3)}>;",
+                f".reg .b32 {name};",
+                *[f"add.s32 {name}, {name}, 1;"] * 3,
+                f"{label}: ret;",
+                f"bra {label};",
+            ]
+        )
+        depth += piece.count("{") - piece.count("}")
+        pieces.append(piece)
+    return "\n".join(pieces) + "}" * depth
+
+
+def test_random_scopes_get_the_verdict_of_ptxas(run_ptxas):
+    random, verdicts = Random(3), set()
+    for _ in range(120):
+        text = kernel(random_body(random))
+        accepted = run_ptxas(text, "compute_90").returncode == 0
+        assert (not ptxtool.check(text, select="error")) == accepted, text
+        verdicts.add(accepted)
+    assert verdicts == {True, False}
+
+
+def test_a_hidden_name_gets_a_spelling_of_its_own():
+    body = ".reg .b32 r<4>; mov.b32 r1, 0; { .reg .b32 r1; mov.b32 r1, 1; } mov.b32 r01, 2;"
+    routine = load_program(kernel(body)).routines["k"]
+    first, inner, last = (step.operands[0].name for step in routine.steps)
+    assert first == last != inner
+    assert routine.symbols[first].count == 4
+    assert routine.symbols[inner].count is None
+
+
+def test_a_branch_goes_to_the_innermost_label():
+    routine = load_program(kernel("L: ret; { bra L; exit; L: trap; }")).routines["k"]
+    assert routine.steps[routine.labels[routine.steps[1].operands[0].name]].match.name == "trap"
+
+
+def test_a_range_holds_only_the_registers_that_are_used():
+    routine = load_program(kernel(".reg .b32 r<1000000>; mov.b32 r999999, 0;")).routines["k"]
+    assert set(routine.symbols) == {"a", "r999999"}
