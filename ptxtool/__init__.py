@@ -8,8 +8,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from ptxtool.api.build import build as build
+    from ptxtool.api.build.result import Build as Build
+    from ptxtool.api.build.result import KernelReport as KernelReport
     from ptxtool.api.check import check as check
     from ptxtool.api.load import parse as parse
+    from ptxtool.api.lower import lower as lower
     from ptxtool.diagnostics import Diagnostic as Diagnostic
     from ptxtool.diagnostics import PtxError as PtxError
     from ptxtool.diagnostics import Severity as Severity
@@ -18,8 +22,11 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _EXPORTS = {
+    "ptxtool.api.build": "build",
+    "ptxtool.api.build.result": "Build KernelReport",
     "ptxtool.api.check": "check",
     "ptxtool.api.load": "parse",
+    "ptxtool.api.lower": "lower",
     "ptxtool.diagnostics": "Diagnostic PtxError Severity",
     "ptxtool.toolchain": "ToolError",
 }

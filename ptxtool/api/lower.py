@@ -1,0 +1,146 @@
+"""PTX to LLVM IR, and on through LLVM's optimiser and back end."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Literal, overload
+
+from ptxtool.api import UsageError
+from ptxtool.api.load import Content, Input, load_module, load_program, read
+from ptxtool.api.targets import target_named
+from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
+from ptxtool.ir import Module, Statement, Target, TargetDirective, Version, VersionDirective
+from ptxtool.passes.lower.machine import LLVM_VERSIONS
+from ptxtool.passes.lower.module import Header, Lowered, lower_program
+from ptxtool.passes.lower.rules import INVALID_LLVM
+from ptxtool.toolchain.llvm import Emit, LlvmError, run_llvm
+
+if TYPE_CHECKING:
+    from ptxtool.passes.program import Program
+
+_DEFAULT_TARGET = Target(90)
+
+
+@overload
+def lower(
+    source: Input,
+    *,
+    arch: str | Target | None = None,
+    optimize: bool = False,
+    emit: Literal["llvm", "ptx"] = "llvm",
+) -> str: ...
+@overload
+def lower(
+    source: Input,
+    *,
+    arch: str | Target | None = None,
+    optimize: bool = False,
+    emit: Literal["bitcode"],
+) -> bytes: ...
+def lower(
+    source: Input, *, arch: str | Target | None = None, optimize: bool = False, emit: Emit = "llvm"
+) -> str | bytes:
+    """Lower PTX text, the file at a `Path`, or a module to LLVM IR, as `ptxtool lower` does.
+
+    `optimize` runs LLVM's optimiser, and `emit` is `"llvm"` for text, `"bitcode"` for bytes or
+    `"ptx"` for the back end's output. `arch` replaces the source's `.target`. A `.ll` file is
+    taken as it is. Raises `PtxError` for a mistake in the source, and `ToolError` if LLVM fails.
+    """
+    if emit not in ("llvm", "bitcode", "ptx"):
+        raise UsageError(f"`emit` is `llvm`, `bitcode` or `ptx`, not `{emit}`")
+    target = None if arch is None else target_named(arch)
+    if isinstance(source, os.PathLike | Content) and is_llvm(source := read(source)):
+        made = compile_llvm(source, target, optimize=optimize, emit=emit)
+    else:
+        made = compile_program(program_for(source, target), optimize=optimize, emit=emit)
+    return made if emit == "bitcode" else made.decode()
+
+
+def is_llvm(content: Content) -> bool:
+    """Whether a file is LLVM IR text, by its name."""
+    return PurePath(content.name).suffix.lower() == ".ll"
+
+
+def program_for(source: Input, arch: Target | None) -> Program:
+    """The source as a valid program, with `arch` for its target and a version that knows it."""
+    module = load_module(source)
+    if arch is None:
+        return load_program(module)
+    return load_program(Module([_retargeted(s, arch) for s in module.statements], module.source))
+
+
+def _retargeted(statement: Statement, arch: Target) -> Statement:
+    if isinstance(statement, VersionDirective):
+        return replace(statement, version=max(statement.version, arch.least_version))
+    if isinstance(statement, TargetDirective):
+        names = tuple(str(arch) if Target.named(name) else name for name in statement.names)
+        return replace(statement, names=names)
+    return statement
+
+
+def _run(text: str, header: Header, optimize: bool, emit: Emit) -> bytes:
+    machine = header.machine
+    made = run_llvm(text, str(machine.target), machine.features, optimise=optimize, emit=emit)
+    if emit == "ptx":
+        return header.restore(made.decode()).encode()
+    if emit == "llvm":
+        return f"{header}\n".encode() + re.sub(rb"\A; ModuleID.*\nsource_filename.*\n", b"", made)
+    return made
+
+
+def compile_program(program: Program, *, optimize: bool, emit: Emit) -> bytes:
+    """A program's IR, bitcode or PTX. LLVM is not even started for plain IR."""
+    lowered = lower_program(program)
+    if emit == "llvm" and not optimize:
+        return lowered.text.encode()
+    try:
+        return _run(lowered.text, lowered.header, optimize, emit)
+    except LlvmError as error:
+        if not re.search("Cannot select|UNREACHABLE", error.said):
+            raise
+    # This LLVM is not the one that the tables describe, or it rearranged an intrinsic's operands.
+    return _run(lower_program(program, use_tables=False).text, lowered.header, optimize, emit)
+
+
+def explain(source: Input, arch: Target | None) -> Lowered:
+    """The lowering, for the choices made in it."""
+    return lower_program(program_for(source, arch))
+
+
+def _llvm_header(text: str, arch: Target | None) -> Header:
+    """From the comments that `lower` writes, or else the attributes that clang does."""
+    named = re.search(r'(?m)(?:^; \.target |"target-cpu"=")(\w+)(, texmode_independent)?', text)
+    number = re.search(r"(?m)(?:^; \.version |\+ptx)(\d)\.?(\d)\b", text)
+    target = arch or (named and Target.named(named[1])) or _DEFAULT_TARGET
+    version = Version(int(number[1]), int(number[2])) if number else LLVM_VERSIONS[-1]
+    return Header(version, target, bool(named and named[2]))
+
+
+def compile_llvm(content: Content, arch: Target | None, *, optimize: bool, emit: Emit) -> bytes:
+    """The user's own IR, verified and compiled. Raises `PtxError` for what LLVM refuses."""
+    source = Source(content.name, content.data.decode("utf-8-sig", errors="replace"))
+    if not source.text.strip() or "\0" in source.text:
+        message = "this is not LLVM IR text" if source.text.strip() else "the file is empty"
+        raise PtxError([Diagnostic(INVALID_LLVM, Span(source, 0, 0), message)])
+    try:
+        return _run(source.text, _llvm_header(source.text, arch), optimize, emit)
+    except LlvmError as error:
+        raise PtxError([_refusal(source, error.said)]) from None
+
+
+def _refusal(source: Source, said: str) -> Diagnostic:
+    """LLVM's complaint, at the place that it gives or at the first use of what it names."""
+    if placed := re.search(r"<string>:(\d+):(\d+): error: (.*)", said):
+        line = min(int(placed[1]), len(source.line_starts))
+        start = min(source.line_starts[line - 1] + int(placed[2]) - 1, len(source.text))
+        return Diagnostic(INVALID_LLVM, Span(source, start, start + 1), placed[3])
+    first, *rest = said.strip().removeprefix("LLVM ERROR: ").splitlines() or [""]
+    intrinsic = re.search(r"llvm\.[\w.]+", first)
+    quoted = intrinsic[0] if intrinsic else "".join(rest[:1]).strip()
+    start = source.text.find(quoted) if quoted else -1
+    span = Span(source, start, start + len(quoted)) if start >= 0 else Span(source, 0, 0)
+    advice = "the target may lack it: try another `--arch`" if "Cannot select" in first else None
+    return Diagnostic(INVALID_LLVM, span, first, advice)

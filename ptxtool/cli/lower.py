@@ -1,0 +1,74 @@
+"""`ptxtool lower`"""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from ptxtool.api import UsageError
+from ptxtool.cli.common import ARCH, FILE, read_input, write_output
+from ptxtool.cli.text import printable
+from ptxtool.diagnostics import plural
+from ptxtool.ir import Target
+
+if TYPE_CHECKING:
+    from ptxtool.passes.lower.steps import Choice
+    from ptxtool.toolchain.llvm import Emit
+
+
+@click.command("lower")
+@click.argument("file", type=FILE)
+@click.option("-o", "--output", type=FILE, help="Write here, and not to stdout.")
+@click.option("--arch", type=ARCH, help="The target, in place of the file's own.")
+@click.option("-O", "optimize", is_flag=True, help="Run LLVM's optimiser.")
+@click.option(
+    "--emit",
+    type=click.Choice(["llvm", "bitcode", "ptx"]),
+    default="llvm",
+    help="LLVM IR as text (the default) or as bitcode, or PTX from LLVM's back end.",
+)
+@click.option("--explain", is_flag=True, help="List how each instruction is lowered, and why.")
+def command(
+    file: str, output: str | None, arch: Target | None, optimize: bool, emit: Emit, explain: bool
+) -> None:
+    """Turn PTX into LLVM IR.
+
+    With --explain the listing goes to stdout, and the IR is written only if -o names a file.
+
+    \b
+    Examples:
+      ptxtool lower saxpy.ptx -o saxpy.ll
+      ptxtool lower saxpy.ptx -O --emit ptx
+      ptxtool lower saxpy.ptx --explain
+    """
+    from ptxtool.api import lower as api
+
+    to_stdout = output in (None, "-")
+    if emit == "bitcode" and to_stdout and not explain and sys.stdout.isatty():
+        raise UsageError("bitcode is not text: name a file with `-o`, or use a pipe")
+    content = read_input(file)
+    if explain:
+        if api.is_llvm(content):
+            raise UsageError("`--explain` is about PTX, and this file is LLVM IR already")
+        write_output(None, "".join(_listing(api.explain(content, arch).choices)))
+    if not (explain and to_stdout):
+        write_output(output, api.lower(content, arch=arch, optimize=optimize, emit=emit))
+
+
+def _listing(choices: list[Choice]) -> Iterator[str]:
+    """A line for each instruction, then the totals."""
+    for step, way, detail in choices:
+        text = f"{step.match.spelling} {', '.join(map(str, step.operands))}".rstrip()
+        text = f"@{step.guard} {text};" if step.guard else f"{text};"
+        line = f"{step.instruction.span.line:>6}  {way:<11}  {text:<48}  {detail}"
+        yield printable(line.rstrip()) + "\n"
+    counts = Counter(choice.way.value for choice in choices)
+    share = counts["asm"] / max(len(choices), 1)
+    yield (
+        f"{plural(len(choices), 'instruction')}: {counts['instruction']} as LLVM instructions, "
+        f"{counts['intrinsic']} as intrinsics, {counts['asm']} as inline asm ({share:.1%})\n"
+    )

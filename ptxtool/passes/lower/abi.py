@@ -1,0 +1,111 @@
+"""How parameters, results and launch bounds are written in LLVM."""
+
+from ptxtool.diagnostics import Diagnostic, PtxError, Span
+from ptxtool.ir import Function, Kind, Prototype, Space, Tuning, Variable
+from ptxtool.passes.lower.rules import NOT_IN_LLVM
+from ptxtool.passes.lower.values import llvm_type, pointer_type
+
+_TUNINGS = {
+    "maxntid": "maxntid",
+    "reqntid": "reqntid",
+    "minnctapersm": "minctasm",
+    "maxnreg": "maxnreg",
+    "explicitcluster": "cluster_dim",
+    "reqnctapercluster": "cluster_dim",
+    "maxclusterrank": "maxclusterrank",
+}
+
+ATTRIBUTES = "convergent nobuiltin nounwind null_pointer_is_valid"
+"""Any function may hold a barrier, is not the C library's whatever its name, and may use address 0."""
+
+
+def not_in_llvm(span: Span, what: str) -> PtxError:
+    """The error for a declaration that cannot be lowered."""
+    advice = "build this module directly with `ptxtool build`, without LLVM"
+    return PtxError([Diagnostic(NOT_IN_LLVM, span, f"LLVM IR cannot express {what}", advice)])
+
+
+def is_open(parameter: Variable) -> bool:
+    """Whether it is an unsized array, which is passed as a pointer to the caller's."""
+    return None in parameter.shape
+
+
+def in_memory(parameter: Variable) -> bool:
+    """Whether a kernel's parameter is a block of bytes, rather than a scalar."""
+    size = parameter.element_size
+    return bool(parameter.shape or parameter.vector) or size > 8 or parameter.alignment > size
+
+
+def kernel_type(parameter: Variable) -> str:
+    """The type of a kernel's parameter."""
+    if in_memory(parameter):
+        return "ptr"
+    if parameter.pointer and parameter.type.bits == 64 and parameter.type.kind is not Kind.OPAQUE:
+        return pointer_type(parameter.pointer.space)
+    wide_float = parameter.type.name in ("f32", "f64")
+    return llvm_type(parameter.type) if wide_float else f"i{max(parameter.type.bits, 8)}"
+
+
+def passed_type(parameter: Variable) -> str:
+    """The type of a device function's parameter or result: untyped, as prototypes often are."""
+    if is_open(parameter):
+        return "ptr"
+    if not parameter.shape and not parameter.vector:
+        return f"i{parameter.type.bits}"
+    if parameter.space is Space.REG:
+        return f"<{parameter.vector} x i{parameter.type.bits}>"
+    unit = next(n for n in (8, 4, 2, 1) if n <= parameter.alignment and parameter.size % n == 0)
+    return f"[{parameter.size // unit} x i{unit * 8}]"
+
+
+def _alignment(parameter: Variable) -> str:
+    return f"alignstack({parameter.alignment})" if passed_type(parameter)[0] == "[" else ""
+
+
+def parameter_text(parameter: Variable, kernel: bool = False) -> str:
+    """A parameter's type with its attributes."""
+    if not kernel:
+        return f"{passed_type(parameter)} {_alignment(parameter)}".rstrip()
+    if in_memory(parameter):
+        return f"ptr byval([{parameter.size} x i8]) align {parameter.alignment}"
+    kind = kernel_type(parameter)
+    align = parameter.pointer and kind.startswith("ptr") and parameter.pointer.align
+    return f"{kind} align {align}" if align else kind
+
+
+def result_type(callee: Function | Prototype) -> str:
+    """What a function returns: nothing, its result, or a structure of them."""
+    types = [passed_type(each) for each in callee.results]
+    return f"{{ {', '.join(types)} }}" if len(types) > 1 else "".join(types) or "void"
+
+
+def result_text(callee: Function | Prototype) -> str:
+    """The result's type with its attributes."""
+    align = _alignment(callee.results[0]) if len(callee.results) == 1 else ""
+    return f"{align} {result_type(callee)}".lstrip()
+
+
+def attributes(function: Function) -> str:
+    """What follows a function's parameters."""
+    tunings = {d.name: d.values for d in function.directives if isinstance(d, Tuning)}
+    if function.linkage and not function.kernel:
+        _check_interface(function, tunings)
+    named = {
+        attribute: ",".join(map(str, tunings[name])) or "0"
+        for name, attribute in _TUNINGS.items()
+        if name in tunings
+    }
+    words = [ATTRIBUTES, *(f'"nvvm.{name}"="{value}"' for name, value in named.items())]
+    words += ['"nvvm.blocksareclusters"'] * ("blocksareclusters" in tunings)
+    words += ["noreturn"] * ("noreturn" in tunings)
+    return " ".join(words)
+
+
+def _check_interface(function: Function, tunings: dict[str, tuple[int, ...]]) -> None:
+    shared = "on a function that other modules see"
+    if any(map(is_open, function.parameters)):
+        raise not_in_llvm(function.span, f"an unsized array parameter {shared}")
+    if function.unified:
+        raise not_in_llvm(function.span, f"`.attribute(.unified)` {shared}")
+    if "abi_preserve" in tunings or "abi_preserve_control" in tunings:
+        raise not_in_llvm(function.span, f"`.abi_preserve` {shared}")

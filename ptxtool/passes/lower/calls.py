@@ -1,0 +1,126 @@
+"""Calls, parameters and results."""
+
+from ptxtool.ir import (
+    Arguments,
+    Function,
+    Name,
+    Operand,
+    Prototype,
+    Space,
+    TargetList,
+    Variable,
+    leaves,
+)
+from ptxtool.passes.lower import abi
+from ptxtool.passes.lower.frame import Frame, Spelling
+from ptxtool.passes.lower.native import lowers
+from ptxtool.passes.lower.values import Value
+from ptxtool.passes.program import Step
+
+
+def _fetch(frame: Frame, operand: Operand, formal: Variable) -> Value:
+    """What is passed or returned for a formal parameter."""
+    kind, variable = abi.passed_type(formal), frame.variable(operand)
+    if variable and variable.space is Space.PARAM:
+        storage = frame.storage(variable)
+        if abi.is_open(formal):
+            return storage
+        return frame.let(kind, f"load {kind}, {storage}, align {variable.alignment}")
+    scalars = frame.scalars(operand)
+    if len(scalars) > 1:
+        value = frame.pack([frame.read(each, f"i{formal.type.bits}") for each in scalars])
+    elif kind[0] == "[":
+        value = frame.read(operand, f"i{formal.size * 8}")
+    else:
+        return frame.read(operand, kind)
+    return _reshaped(frame, value, kind, formal)
+
+
+def _reshaped(frame: Frame, value: Value, kind: str, formal: Variable) -> Value:
+    """An array as registers, or the reverse, by way of memory."""
+    if value.type == kind:
+        return value
+    slot = frame.at_entry("passed", "ptr", f"alloca [{formal.size} x i8], align 16")
+    frame.do(f"store {value}, {slot}")
+    return frame.let(kind, f"load {kind}, {slot}")
+
+
+def _deliver(frame: Frame, operand: Operand, formal: Variable, value: Value) -> None:
+    """Put a result, or an incoming register parameter, in its place."""
+    scalars, part = frame.scalars(operand), f"i{formal.type.bits}"
+    if variable := frame.variable(operand):
+        frame.do(f"store {value}, {frame.storage(variable)}, align {variable.alignment}")
+    elif len(scalars) > 1:
+        whole = _reshaped(frame, value, f"<{len(scalars)} x {part}>", formal)
+        for index, scalar in enumerate(scalars):
+            frame.write(scalar, frame.element(whole, index, part))
+    elif value.type[0] == "[":
+        frame.write(operand, _reshaped(frame, value, f"i{formal.size * 8}", formal))
+    else:
+        frame.write(operand, value)
+
+
+def receive(frame: Frame) -> str:
+    """Name a function's arguments and give register parameters their values; returns the list."""
+    listed = []
+    for formal in frame.routine.function.parameters:
+        kind = abi.kernel_type(formal) if frame.kernel else abi.passed_type(formal)
+        argument = Value(kind, frame.fresh(formal.name))
+        listed.append(f"{abi.parameter_text(formal, frame.kernel)} {argument.text}")
+        if formal.space is not Space.REG:
+            frame.arguments[formal] = argument
+        elif frame.symbols.get(formal.name) is formal:
+            _deliver(frame, Name(formal.name), formal, argument)
+    frame.commit()
+    return ", ".join(listed)
+
+
+def return_text(frame: Frame) -> str:
+    """The `ret` of the function's results."""
+    function = frame.routine.function
+    values = [_fetch(frame, Name(formal.name), formal) for formal in function.results]
+    if len(values) < 2:
+        return f"ret {values[0] if values else 'void'}"
+    whole = Value(abi.result_type(function), "poison")
+    for index, value in enumerate(values):
+        whole = frame.let(whole.type, f"insertvalue {whole}, {value}, {index}")
+    return f"ret {whole}"
+
+
+def _callee(frame: Frame, name: Operand) -> Function | Prototype:
+    """What gives a call its signature: the function, a prototype, or a possible target."""
+    assert isinstance(name, Name)
+    found = frame.symbols[name.name]
+    if isinstance(found, TargetList):
+        return frame.variables.function(found.targets[0])
+    if isinstance(found, Variable) and found.initialiser:
+        return frame.variables.function(str(next(leaves(found.initialiser))))
+    assert isinstance(found, Function | Prototype)
+    return found
+
+
+@lowers("call", None, None)
+def _call(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    operands = list(step.operands)
+    results = operands.pop(0) if isinstance(operands[0], Arguments) else Arguments(())
+    target = operands.pop(0)
+    given = operands.pop(0) if operands and isinstance(operands[0], Arguments) else Arguments(())
+    assert isinstance(results, Arguments) and isinstance(given, Arguments)
+    callee = _callee(frame, operands[0] if operands else target)
+    passed = [
+        f"{abi.parameter_text(formal)} {_fetch(frame, operand, formal).text}"
+        for formal, operand in zip(callee.parameters, given.items, strict=False)
+    ]
+    passed += ["ptr null"] * (len(callee.parameters) - len(passed))
+    pointer = frame.read(target, "ptr").text
+    text = f"call {abi.result_text(callee)} {pointer}({', '.join(passed)}) convergent nounwind"
+    if not callee.results:
+        frame.do(text)
+        return True
+    frame.speculatable = False
+    whole = frame.let(abi.result_type(callee), text)
+    for index, (formal, operand) in enumerate(zip(callee.results, results.items, strict=False)):
+        several = len(callee.results) > 1
+        value = frame.element(whole, index, abi.passed_type(formal)) if several else whole
+        _deliver(frame, operand, formal, value)
+    return True

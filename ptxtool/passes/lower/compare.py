@@ -1,0 +1,82 @@
+"""Comparison and selection."""
+
+from ptxtool.ir import Kind, Operand, Real, Type
+from ptxtool.passes.lower.frame import Frame, Spelling
+from ptxtool.passes.lower.native import INTEGERS, lowers
+from ptxtool.passes.lower.values import Value, constant, llvm_type
+from ptxtool.passes.program import Step
+
+_ORDERS = ("eq", "ne", "lt", "le", "gt", "ge")
+_FLOAT_TESTS = {
+    **{name: f"o{name}" for name in _ORDERS},
+    **{f"{name}u": f"u{name}" for name in _ORDERS},
+    "num": "ord",
+    "nan": "uno",
+}
+_UNSIGNED_TESTS = {"lo": "ult", "ls": "ule", "hi": "ugt", "hs": "uge"}
+_COMBINERS = frozenset({"and", "or", "xor"})
+_WORDS = " ".join([*_FLOAT_TESTS, *_UNSIGNED_TESTS, *_COMBINERS])
+
+
+def _test(frame: Frame, step: Step, spelling: Spelling, kind: Type) -> Value:
+    (name,) = spelling.words - _COMBINERS
+    if kind.kind is Kind.FLOAT:
+        operation = f"fcmp {_FLOAT_TESTS[name]}"
+    elif name in ("eq", "ne") or name in _UNSIGNED_TESTS:
+        operation = f"icmp {_UNSIGNED_TESTS.get(name, name)}"
+    else:
+        operation = f"icmp {'s' if kind.kind is Kind.SIGNED else 'u'}{name}"
+    a, b = (frame.read(each, llvm_type(kind)) for each in step.operands[1:3])
+    return frame.compare(operation, a, b)
+
+
+def _combined(frame: Frame, step: Step, spelling: Spelling, test: Value) -> Value:
+    for combiner in spelling.words & _COMBINERS:
+        return frame.binary(combiner, test, frame.read(step.operands[3], "i1"))
+    return test
+
+
+@lowers("setp", f"{INTEGERS} f16 bf16 f32 f64 f16x2 bf16x2", _WORDS)
+def _set_predicate(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    results = frame.scalars(step.operands[0])
+    tests = [_test(frame, step, spelling, spelling.types[0])]
+    if spelling.types[0].lanes == 2:
+        tests = [frame.element(Value("<2 x i1>", tests[0].text), lane, "i1") for lane in (0, 1)]
+    elif len(results) == 2:
+        tests.append(frame.binary("xor", tests[0], 1))
+    for result, test in zip(results, tests, strict=False):
+        frame.write(result, _combined(frame, step, spelling, test))
+    return True
+
+
+@lowers("set", f"{INTEGERS} f32 f64", _WORDS)
+def _set(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    result, compared = spelling.types
+    test = _combined(frame, step, spelling, _test(frame, step, spelling, compared))
+    kind = llvm_type(result)
+    true = frame.read(Real.of(1.0), kind) if result.kind is Kind.FLOAT else constant(kind, -1)
+    frame.write(step.operands[0], frame.select(test, true, constant(kind, 0)))
+    return True
+
+
+def _choose(frame: Frame, operands: tuple[Operand, ...], kind: Type, test: Value) -> bool:
+    d, a, b, _ = operands
+    pointers = [frame.pointer_in(each) for each in (a, b)]
+    if pointers[0] and pointers[1] and pointers[0].type == pointers[1].type:
+        frame.write(d, frame.select(test, pointers[0], pointers[1]))
+    else:
+        frame.write(d, frame.select(test, *(frame.read(each, llvm_type(kind)) for each in (a, b))))
+    return True
+
+
+@lowers("selp", f"{INTEGERS} f32 f64")
+def _select(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    return _choose(frame, step.operands, spelling.types[0], frame.read(step.operands[3], "i1"))
+
+
+@lowers("slct", f"{INTEGERS} f32 f64")
+def _select_by_sign(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    kind, tested = spelling.types
+    operation = "fcmp oge" if tested.kind is Kind.FLOAT else "icmp sge"
+    test = frame.compare(operation, frame.read(step.operands[3], llvm_type(tested)), 0)
+    return _choose(frame, step.operands, kind, test)

@@ -1,0 +1,184 @@
+"""Writes one function's LLVM instructions: names, blocks, casts, and the values of registers.
+
+Within a block a register is simply its latest value. It gets a stack slot only if some block
+reads it before writing it, and LLVM's first pass turns those slots into phi nodes.
+"""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ptxtool.passes.lower.values import Value, constant, is_pointer, mangled, signed, width
+
+PURE = "nounwind memory(none)"
+
+
+class Register(NamedTuple):
+    """A scalar register, or one element of a vector one. `bits` is its declared width."""
+
+    name: str
+    type: str
+    bits: int
+
+
+class Emitter:
+    """The body of a function, as it is being written."""
+
+    def __init__(self) -> None:
+        self.entry: list[str] = []
+        self.lines: list[str | tuple[Register, Value]] = []
+        self.block = ""
+        self.stem = "t"
+        """What new values are named after."""
+        self.location = ""
+        """The `, !dbg` that ends each line."""
+        self.conditional = False
+        """Whether the lines being written may be skipped, so that later ones cannot use them."""
+        self.speculatable = True
+        self.called: list[str] = []
+        self._counts: dict[str, int] = {}
+        self._slots: dict[Register, str] = {}
+        self._latest: dict[Register, Value] = {}
+        self._unsaved: dict[Register, Value] = {}
+
+    def fresh(self, stem: str) -> str:
+        """A name for a value or block that nothing else in the function has."""
+        if not stem.isalnum() or not stem[0].isalpha() or len(stem) > 200:
+            stem = re.sub(r"^(?=\d|$)|[^\w$.]", "_", stem.lstrip("%")[:200], flags=re.ASCII)
+        count = self._counts.get(stem, 0)
+        self._counts[stem] = count + 1
+        return f"%{stem}.{count}" if count else f"%{stem}"
+
+    def do(self, text: str) -> None:
+        """An instruction that has no result."""
+        self.speculatable = False
+        self.lines.append(f"  {text}{self.location}")
+
+    def let(self, kind: str, text: str) -> Value:
+        """An instruction with a result of that type."""
+        name = self.fresh(self.stem)
+        self.lines.append(f"  {name} = {text}{self.location}")
+        return Value(kind, name)
+
+    def at_entry(self, stem: str, kind: str, text: str) -> Value:
+        """An instruction that runs once, before all others."""
+        name = self.fresh(stem)
+        self.entry.append(f"  {name} = {text}")
+        return Value(kind, name)
+
+    def binary(self, operation: str, left: Value, right: Value | int) -> Value:
+        """`add`, `fmul contract` and the like."""
+        text = right.text if isinstance(right, Value) else constant(left.type, right).text
+        return self.let(left.type, f"{operation} {left}, {text}")
+
+    def compare(self, operation: str, left: Value, right: Value | int) -> Value:
+        """`icmp slt` and the like, on scalars."""
+        return Value("i1", self.binary(operation, left, right).text)
+
+    def select(self, condition: Value, yes: Value, no: Value) -> Value:
+        """One of two values of the same type."""
+        return self.let(yes.type, f"select {condition}, {yes}, {no}")
+
+    def call(self, kind: str, name: str, arguments: Iterable[Value], attributes: str) -> Value:
+        """A call of `llvm.NAME`. It is not declared, so LLVM's parser checks name and types."""
+        self.called.append(f"llvm.{name}")
+        self.speculatable &= attributes == PURE
+        text = f"call {kind} @llvm.{name}({', '.join(map(str, arguments))}) {attributes}"
+        if kind == "void":
+            self.do(text)
+            return Value(kind, "")
+        return self.let(kind, text)
+
+    def apply(self, name: str, *arguments: Value) -> Value:
+        """A pure intrinsic that is overloaded on the type of its result and first argument."""
+        kind = arguments[0].type
+        return self.call(kind, f"{name}.{mangled(kind)}", arguments, PURE)
+
+    def cast(self, operation: str, value: Value, kind: str) -> Value:
+        """One conversion instruction."""
+        return self.let(kind, f"{operation} {value} to {kind}")
+
+    def convert(self, value: Value, kind: str, extend_sign: bool = False) -> Value:
+        """The same bits as another type, cut or extended to its width."""
+        if value.type == kind:
+            return value
+        have, want = width(value.type), width(kind)
+        if value.bits is not None:
+            return constant(kind, signed(value.bits, have) if extend_sign else value.bits)
+        if is_pointer(value.type):
+            return self.convert(self.cast("ptrtoint", value, f"i{min(have, want)}"), kind)
+        if is_pointer(kind):
+            return self.cast("inttoptr", self.convert(value, f"i{have}"), kind)
+        if have == want:
+            return self.cast("bitcast", value, kind)
+        operation = "trunc" if want < have else "sext" if extend_sign else "zext"
+        return self.convert(self.cast(operation, self.convert(value, f"i{have}"), f"i{want}"), kind)
+
+    def pack(self, elements: list[Value]) -> Value:
+        """A vector of values of one type."""
+        whole = Value(f"<{len(elements)} x {elements[0].type}>", "poison")
+        for index, element in enumerate(elements):
+            whole = self.let(whole.type, f"insertelement {whole}, {element}, i32 {index}")
+        return whole
+
+    def element(self, whole: Value, index: int, kind: str) -> Value:
+        """One part, which has that type, of a vector or structure."""
+        if whole.type[0] == "{":
+            return self.let(kind, f"extractvalue {whole}, {index}")
+        return self.let(kind, f"extractelement {whole}, i32 {index}")
+
+    def displace(self, pointer: Value, offset: Value | int) -> Value:
+        """A pointer moved by some bytes."""
+        if offset == 0:
+            return pointer
+        by = offset if isinstance(offset, Value) else constant("i64", offset)
+        return self.let(pointer.type, f"getelementptr i8, {pointer}, {by}")
+
+    def get(self, register: Register) -> Value:
+        """A register's value, in whichever type of its width it was last given."""
+        if value := self._latest.get(register):
+            return value
+        if register not in self._slots:
+            self._slots[register] = self._new_slot(register)
+        value = Value(register.type, self.fresh(register.name))
+        self.lines.append(f"  {value.text} = load {register.type}, ptr {self._slots[register]}")
+        if not self.conditional:
+            self._latest[register] = value
+        return value
+
+    def _new_slot(self, register: Register) -> str:
+        # An unwritten register holds some value; a branch on `undef` would be undefined behaviour.
+        name, kind, _ = register
+        slot = self.at_entry(f"{name}.reg", "ptr", f"alloca {kind}")
+        unset = self.at_entry(f"{name}.unset", kind, f"freeze {kind} poison")
+        self.entry.append(f"  store {unset}, {slot}")
+        return slot.text
+
+    def set(self, register: Register, value: Value) -> None:
+        """Give a register a value of its width."""
+        self._latest[register] = self._unsaved[register] = value
+
+    def leave(self, terminator: str) -> None:
+        """End the block, saving registers for the blocks that load them."""
+        self.lines.extend(self._unsaved.items())
+        self._unsaved.clear()
+        self.do(terminator)
+        self.block = ""
+
+    def begin(self, label: str, *, joins: bool) -> None:
+        """Start a block; unless other paths join there, registers keep their known values."""
+        self.block = label
+        self.lines.append(f"{label[1:]}:")
+        if joins:
+            self._latest.clear()
+
+    def finish(self) -> list[str]:
+        """Every line of the body."""
+        written, self.lines, self.location = self.lines, list(self.entry), ""
+        for line in written:
+            if isinstance(line, str):
+                self.lines.append(line)
+            elif slot := self._slots.get(line[0]):
+                self.stem = line[0].name
+                self.do(f"store {self.convert(line[1], line[0].type)}, ptr {slot}")
+        return [line for line in self.lines if isinstance(line, str)]

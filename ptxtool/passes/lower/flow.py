@@ -1,0 +1,136 @@
+"""What lowering must know of control flow: blocks, loops, and writes that are still in flight."""
+
+from bisect import bisect_right
+from functools import cached_property
+
+from ptxtool.ir import Name, Pragma, TargetList
+from ptxtool.passes.lower.emitter import Register
+from ptxtool.passes.lower.frame import Frame, spelt
+from ptxtool.passes.program import Step
+
+TERMINATORS = frozenset({"bra", "brx", "ret", "exit", "trap"})
+
+_WAITS = {"mma_async": "wait_group", "ld": "wait::ld"}
+"""The `wgmma` and `tcgen05` instructions that write registers later, and what waits for each."""
+
+
+def is_terminator(step: Step) -> bool:
+    """Whether a step ends a block. Inside the user's asm, none does."""
+    return spelt(step.match.spelling).opcode in TERMINATORS and step.asm is None
+
+
+def _matrix_words(step: Step) -> frozenset[str]:
+    opcode, _, words = spelt(step.match.spelling)
+    return words if opcode in ("wgmma", "tcgen05") else frozenset()
+
+
+class Flow:
+    """A routine's blocks, each known by the index of its first step."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        self._steps = steps = frame.routine.steps
+        ends = [index for index, step in enumerate(steps) if is_terminator(step)]
+        self.labels = {self.place(name): name for end in ends for name in self.targets(steps[end])}
+        self.starts = sorted({0, len(steps), *self.labels, *(end + 1 for end in ends)})
+
+    def place(self, label: str) -> int:
+        """The block that a label begins."""
+        return self._frame.routine.labels[label]
+
+    def targets(self, step: Step) -> tuple[str, ...]:
+        """The labels that a terminator names."""
+        last = step.operands[-1] if step.operands else None
+        if not isinstance(last, Name):
+            return ()
+        listed = self._frame.symbols.get(last.name)
+        indexed = isinstance(listed, TargetList) and len(step.operands) > 1
+        return listed.targets if indexed and isinstance(listed, TargetList) else (last.name,)
+
+    @cached_property
+    def _ends(self) -> dict[int, int]:
+        return dict(zip(self.starts, [*self.starts[1:], self.starts[-1]], strict=True))
+
+    def _successors(self, start: int) -> list[int]:
+        end = self._ends[start]
+        if end == start:
+            return []
+        last = self._steps[end - 1]
+        if not is_terminator(last):
+            return [end]
+        return [*map(self.place, self.targets(last)), *[end] * bool(last.guard)]
+
+    def _back_edges(self) -> list[tuple[int, int]]:
+        edges, open_, seen = [], {0}, {0}
+        path = [(0, iter(self._successors(0)))]
+        while path:
+            start, rest = path[-1]
+            following = next(rest, None)
+            if following is None:
+                open_.remove(path.pop()[0])
+            elif following in open_:
+                edges.append((start, following))
+            elif following not in seen:
+                seen.add(following)
+                open_.add(following)
+                path.append((following, iter(self._successors(following))))
+        return edges
+
+    def latches_not_unrolled(self, everywhere: bool) -> dict[int, int]:
+        """Each block that closes a loop under `.pragma "nounroll"`, with the loop's first block."""
+        pragmas = self._frame.routine.pragmas
+        places = [index for index, listed in pragmas.items() if any(map(forbids_unrolling, listed))]
+        headers = {self.starts[bisect_right(self.starts, index) - 1] for index in places}
+        if not headers and not everywhere:
+            return {}
+        return {start: head for start, head in self._back_edges() if everywhere or head in headers}
+
+    def awaited(self) -> dict[int, list[Register]]:
+        """For each wait, the registers that an earlier instruction may still be writing."""
+        found: dict[int, list[Register]] = {}
+        for issue, wait in _WAITS.items():
+            if any(issue in _matrix_words(step) for step in self._steps):
+                found |= self._awaited(issue, wait)
+        return found
+
+    def _awaited(self, issue: str, wait: str) -> dict[int, list[Register]]:
+        found: dict[int, list[Register]] = {}
+        entering: dict[int, frozenset[Register]] = {0: frozenset()}
+        pending = [0]
+        while pending:
+            start = pending.pop()
+            flying = entering[start]
+            for index in range(start, self._ends[start]):
+                step = self._steps[index]
+                if issue in _matrix_words(step):
+                    flying = flying.union(self._frame.results(step))
+                elif wait in _matrix_words(step):
+                    found[index] = sorted(flying)
+                    for_all = all(getattr(each, "value", None) == 0 for each in step.operands)
+                    flying = frozenset() if for_all and not step.guard else flying
+            for following in self._successors(start):
+                if following not in entering or not flying <= entering[following]:
+                    entering[following] = flying | entering.get(following, flying)
+                    pending.append(following)
+        return found
+
+    def fenced(self) -> dict[int, list[Register]]:
+        """For each `wgmma.fence`, the accumulators and fragments of the multiplies after it."""
+        found: dict[int, dict[Register, None]] = {}
+        latest: dict[Register, None] = {}
+        for index, step in enumerate(self._steps):
+            words = _matrix_words(step)
+            if "fence" in words:
+                latest = found[index] = {}
+            elif "mma_async" in words:
+                parts = [self._frame.scalars(each) for each in step.operands]
+                registers = [
+                    self._frame.register(x) for each in parts if len(each) > 1 for x in each
+                ]
+                latest.update(dict.fromkeys(filter(None, registers)))
+        return {index: list(registers) for index, registers in found.items()}
+
+
+def forbids_unrolling(directive: object) -> bool:
+    """Whether a statement or a function's directive is `.pragma "nounroll"`."""
+    return isinstance(directive, Pragma) and "nounroll" in directive.strings

@@ -1,0 +1,279 @@
+"""A routine's names and operands as LLVM values."""
+
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from ptxtool.ir import (
+    TYPES,
+    Address,
+    Arguments,
+    Element,
+    Function,
+    Integer,
+    Name,
+    Not,
+    Offset,
+    Operand,
+    Pair,
+    Real,
+    Sink,
+    Space,
+    Type,
+    Variable,
+    Vector,
+)
+from ptxtool.isa import Role, SpecialRegister
+from ptxtool.passes.lower import abi, special
+from ptxtool.passes.lower.emitter import Emitter, Register
+from ptxtool.passes.lower.machine import Machine
+from ptxtool.passes.lower.values import (
+    Value,
+    constant,
+    is_pointer,
+    llvm_type,
+    pointer_type,
+    quoted,
+    real_bits,
+    width,
+)
+from ptxtool.passes.lower.variables import Variables, global_name, is_foreign
+from ptxtool.passes.program import Routine, Step
+
+_LANES = {"r": "x", "g": "y", "b": "z", "a": "w"}
+
+
+class Spelling(NamedTuple):
+    """An instruction's opcode, its types in order, and its other modifiers."""
+
+    opcode: str
+    types: tuple[Type, ...]
+    words: frozenset[str]
+
+
+@cache
+def spelt(spelling: str) -> Spelling:
+    """A spelling taken apart."""
+    opcode, *rest = spelling.split(".")
+    types = tuple(TYPES[word] for word in rest if word in TYPES)
+    return Spelling(opcode, types, frozenset(word for word in rest if word not in TYPES))
+
+
+class Frame(Emitter):
+    """An emitter that knows a routine's names. Writes wait until their instruction is done."""
+
+    def __init__(self, routine: Routine, variables: Variables, machine: Machine) -> None:
+        super().__init__()
+        self.routine = routine
+        self.symbols = routine.symbols
+        self.variables = variables
+        self.machine = machine
+        self.kernel = routine.function.kernel
+        self.arguments: dict[Variable, Value] = {}
+        self.writes: list[tuple[Register, Value]] = []
+        self._registers: dict[Operand, Register | None] = {}
+        self._storage: dict[Variable, Value] = {}
+        self._local: dict[Variable, Value] = {}
+
+    def register(self, operand: Operand) -> Register | None:
+        """The scalar register that an operand names, if it names one."""
+        if operand not in self._registers:
+            self._registers[operand] = self._find_register(operand)
+        return self._registers[operand]
+
+    def _find_register(self, operand: Operand) -> Register | None:
+        variable = self.symbols.get(operand.name) if isinstance(operand, Name) else None
+        if not isinstance(variable, Variable) or variable.space is not Space.REG:
+            return None
+        assert isinstance(operand, Name)
+        name, lane = operand.name, operand.selector
+        if variable.vector:
+            if not lane:
+                return None
+            name += f".{_LANES.get(lane, lane)}"
+        if variable.pointer:
+            return Register(name, pointer_type(variable.pointer.space), variable.type.bits)
+        return Register(name, llvm_type(variable.type), variable.type.bits)
+
+    def variable(self, operand: Operand) -> Variable | None:
+        """The variable in memory that a name, or an address based on one, stands for."""
+        while isinstance(operand, Address | Element | Offset):
+            operand = operand.base
+        found = self.symbols.get(operand.name) if isinstance(operand, Name) else None
+        return found if isinstance(found, Variable) and found.space is not Space.REG else None
+
+    def scalars(self, operand: Operand) -> list[Operand]:
+        """The parts of a vector, a vector register or a pair; else the operand alone."""
+        if isinstance(operand, Vector | Arguments):
+            return [scalar for item in operand.items for scalar in self.scalars(item)]
+        if isinstance(operand, Pair):
+            return [*self.scalars(operand.first), operand.second]
+        if isinstance(operand, Name) and not operand.selector:
+            found = self.symbols.get(operand.name)
+            if isinstance(found, Variable) and found.space is Space.REG and found.vector:
+                return [Name(operand.name, lane) for lane in "xyzw"[: found.vector]]
+            if isinstance(found, SpecialRegister) and found.vector:
+                return [Name(operand.name, lane) for lane in "xyzw"]
+        return [operand]
+
+    def results(self, step: Step) -> list[Register]:
+        """The registers that a step writes."""
+        pairs = zip(step.match.slots, step.operands, strict=True)
+        written = [
+            each
+            for slot, operand in pairs
+            if Role.OUT in slot.role
+            for each in self.scalars(operand)
+        ]
+        return [register for each in written if (register := self.register(each))]
+
+    def read(self, operand: Operand, kind: str) -> Value:
+        """A scalar operand's bits as an LLVM type."""
+        if isinstance(operand, Integer):
+            return constant(kind, bool(operand.value) if kind == "i1" else operand.value)
+        if isinstance(operand, Real):
+            return constant(kind, real_bits(operand, width(kind)))
+        if isinstance(operand, Offset) and not self.variable(operand):
+            base = self.read(operand.base, f"i{width(kind)}")
+            return self.convert(self.binary("add", base, operand.offset.value), kind)
+        return self.convert(self.value(operand), kind)
+
+    def value(self, operand: Operand) -> Value:
+        """A scalar operand that is not a literal, in the type that it happens to have."""
+        if register := self.register(operand):
+            return self.get(register)
+        if isinstance(operand, Not):
+            return self.binary("xor", self.read(operand.operand, "i1"), 1)
+        if variable := self.variable(operand):
+            return self._displaced(self._address_of(variable), operand)
+        assert isinstance(operand, Name), operand
+        symbol = self.symbols[operand.name]
+        if isinstance(symbol, SpecialRegister):
+            return special.read(self, self.machine, symbol, operand)
+        assert isinstance(symbol, Function), operand
+        return self.variables.pointer(symbol)
+
+    def pointer_in(self, operand: Operand) -> Value | None:
+        """The pointer that a variable's name, or a register declared to be one, stands for."""
+        register = self.register(operand)
+        if (register and is_pointer(register.type)) or self.variable(operand):
+            found = self.value(operand)
+            return found if is_pointer(found.type) else None
+        return None
+
+    def write(self, operand: Operand, value: Value, extend_sign: bool = False) -> None:
+        """Give a destination a value, extended if the register is wider."""
+        if isinstance(operand, Sink):
+            return
+        register = self.register(operand)
+        assert register, operand
+        # Only a declared pointer stays one: integer arithmetic may move between objects.
+        if (
+            is_pointer(register.type)
+            or is_pointer(value.type)
+            or width(value.type) != register.bits
+        ):
+            value = self.convert(value, register.type, extend_sign)
+        self.writes.append((register, value))
+
+    def commit(self) -> None:
+        """Let the instruction's writes take effect."""
+        for register, value in self.writes:
+            self.set(register, value)
+        self.writes.clear()
+
+    def storage(self, variable: Variable) -> Value:
+        """A generic pointer to a `.param` or `.local` variable of this function."""
+        if variable not in self._storage:
+            argument = self.arguments.get(variable)
+            if argument and (abi.in_memory(variable) if self.kernel else abi.is_open(variable)):
+                return argument
+            text = f"alloca [{variable.size} x i8], align {variable.alignment}"
+            self._storage[variable] = slot = self.at_entry(f"{variable.name}.mem", "ptr", text)
+            if argument:
+                self.entry.append(f"  store {argument}, {slot}, align {variable.alignment}")
+        return self._storage[variable]
+
+    def _address_of(self, variable: Variable) -> Value:
+        """A variable's address in its own space; a device function's parameters are `.local`."""
+        if self.kernel and variable in self.arguments:
+            # LLVM has no way to name this address. It calls the parameter by its position.
+            function = self.routine.function
+            stem = global_name(function.name)[1:].strip('"')
+            return self._named(f"{stem}_param_{function.parameters.index(variable)}", Space.PARAM)
+        if is_foreign(variable):
+            return self._named(variable.name, Space.GLOBAL)
+        if variable.space not in (Space.LOCAL, Space.PARAM) or self.variables.has(variable):
+            return self.variables.pointer(variable)
+        if variable not in self._local:
+            kind = pointer_type(Space.LOCAL)
+            text = f"addrspacecast {self.storage(variable)} to {kind}"
+            self._local[variable] = self.at_entry(variable.name, kind, text)
+        return self._local[variable]
+
+    def _named(self, symbol: str, space: Space) -> Value:
+        kind, text = pointer_type(space), quoted(f"mov.u64 $0, {symbol.replace('$', '$$')};")
+        self.called.append("asm")
+        return self.let(kind, f'call {kind} asm {text}, "=l"() nounwind willreturn memory(none)')
+
+    def _displaced(self, pointer: Value, operand: Operand) -> Value:
+        if isinstance(operand, Address):
+            return self.displace(pointer, operand.displacement)
+        if isinstance(operand, Offset):
+            return self.displace(pointer, operand.offset.value)
+        if isinstance(operand, Element) and (array := self.variable(operand)):
+            if isinstance(operand.index, Integer):
+                return self.displace(pointer, operand.index.value * array.element_size)
+            index = operand.index.base if isinstance(operand.index, Offset) else operand.index
+            count = self.convert(self.value(index), "i64", extend_sign=True)
+            if isinstance(operand.index, Offset):
+                count = self.binary("add", count, operand.index.offset.value)
+            return self.displace(pointer, self.binary("mul", count, array.element_size))
+        return pointer
+
+    def address(self, operand: Operand, kind: str) -> Value:
+        """Where `[base+offset]` or `array[index]` is, as a pointer of that type."""
+        if variable := self.variable(operand):
+            if variable.space is Space.PARAM and kind == pointer_type(Space.PARAM):
+                return self._displaced(self.storage(variable), operand)
+            pointer = self.value(operand)
+            if kind == "ptr" and pointer.type != "ptr":
+                return self.cast("addrspacecast", pointer, kind)
+            return self.convert(pointer, kind)
+        if not isinstance(operand, Address):
+            return self.read(operand, kind)
+        if isinstance(operand.base, Integer):
+            return constant(kind, operand.base.value + operand.displacement)
+        base = self.value(operand.base)
+        if width(base.type) < 64 and not is_pointer(base.type) and operand.displacement:
+            # A short address wraps round in its own width.
+            short = self.convert(base, f"i{width(base.type)}")
+            return self.convert(self.binary("add", short, operand.displacement), kind)
+        return self.displace(self.convert(base, kind), operand.displacement)
+
+    def whole_argument(self, step: Step) -> Value | None:
+        """The kernel's argument, if the step is an `ld.param` of exactly that."""
+        opcode, types, words = spelt(step.match.spelling)
+        if opcode != "ld" or not self.kernel or not all(w.startswith("param") for w in words):
+            return None
+        address = step.operands[1]
+        variable = self.variable(address)
+        if not variable or variable not in self.arguments or abi.in_memory(variable):
+            return None
+        exact = isinstance(address, Address) and not address.displacement
+        return self.arguments[variable] if exact and types[0].bits == variable.type.bits else None
+
+    @cached_property
+    def argument_registers(self) -> dict[Register, Value | None]:
+        """For each register that only ever holds one argument of the kernel, that argument."""
+        found: dict[Register, Value | None] = {}
+        for step in self.routine.steps:
+            for register in self.results(step):
+                found[register] = None if register in found else self.whole_argument(step)
+        return found
+
+    @cached_property
+    def addresses_own_parameters(self) -> bool:
+        """Whether a device function takes the address of a parameter, which makes it `.local`."""
+        moves = [s for s in self.routine.steps if s.match.spelling.startswith("mov.")]
+        sources = [self.variable(step.operands[1]) for step in moves]
+        return not self.kernel and any(each and each.space is Space.PARAM for each in sources)

@@ -1,0 +1,151 @@
+"""An inline asm statement of the user's stays one asm call, with its own constraints."""
+
+import re
+from dataclasses import replace
+from functools import reduce
+from operator import or_
+
+from ptxtool.ir import (
+    Block,
+    Comment,
+    InlineAsm,
+    Instruction,
+    Label,
+    Loc,
+    Name,
+    Not,
+    Operand,
+    Placeholder,
+    Statement,
+    substitute,
+    walk,
+)
+from ptxtool.ir.printer import to_ptx
+from ptxtool.isa import Effect
+from ptxtool.passes.lower.asm import COLLECTIVE, call_asm
+from ptxtool.passes.lower.frame import Frame
+from ptxtool.passes.lower.values import CONSTRAINTS, Value, width
+from ptxtool.passes.lower.variables import is_foreign
+from ptxtool.passes.program import Step
+
+_TYPES = {letter: kind for kind, letter in CONSTRAINTS.items()} | {"c": "i16"}
+_MARK = 1_000_000
+"""Added to a placeholder while it is printed, to tell it from a `$` in a name such as `a$1`."""
+
+
+class _Operands:
+    """The asm call's operands: outputs, then inputs, then the guard, then tied inputs."""
+
+    def __init__(self, frame: Frame, node: InlineAsm) -> None:
+        self.frame = frame
+        self.node = node
+        self.declared = {getattr(each, "name", None) for each in walk(node.body)}
+        self.outputs: list[tuple[str, str]] = []
+        self.results: list[Operand] = []
+        self.inputs: list[tuple[str, Value]] = []
+        self.tied: list[tuple[str, Value]] = []
+        self.numbers: dict[int, int] = {}
+        written = [n for n, each in enumerate(node.operands) if each.constraint[0] in "=+"]
+        for index in written:
+            self._output(index)
+        for index, (constraint, operand, _) in enumerate(node.operands):
+            if constraint.isdigit():
+                self._tie(self.numbers[int(constraint)], operand)
+                self.numbers[index] = self.numbers[int(constraint)]
+            elif constraint[-1] in _TYPES and index not in self.numbers:
+                self.numbers[index] = self.input(constraint[-1], operand)
+
+    def _output(self, index: int) -> None:
+        constraint, operand, _ = self.node.operands[index]
+        self.numbers[index] = len(self.outputs)
+        self.outputs.append((f"={constraint[1:]}", _TYPES[constraint[-1]]))
+        self.results.append(operand)
+        if constraint[0] == "+":
+            self._tie(self.numbers[index], operand)
+
+    def _tie(self, number: int, operand: Operand) -> None:
+        self.tied.append((str(number), self.frame.read(operand, self.outputs[number][1])))
+
+    def input(self, letter: str, operand: Operand) -> int:
+        """Add an input, and give its number."""
+        pointer = self.frame.pointer_in(operand)
+        whole = pointer and width(pointer.type) == width(_TYPES[letter])
+        value = pointer if pointer and whole else self.frame.read(operand, _TYPES[letter])
+        self.inputs.append((letter, value))
+        return len(self.outputs) + len(self.inputs) - 1
+
+    def renumbered(self, leaf: Name | Placeholder) -> Operand:
+        """What stands in the text for a name or placeholder. A variable becomes an operand."""
+        if isinstance(leaf, Placeholder):
+            if leaf.index not in self.numbers:
+                return self.node.operands[leaf.index].value
+            return Placeholder(_MARK + self.numbers[leaf.index], leaf.selector)
+        variable = None if leaf.name in self.declared else self.frame.variable(leaf)
+        if variable and not is_foreign(variable):
+            return Placeholder(_MARK + self.input("l", leaf))
+        return leaf
+
+    def printed(self, statement: Statement) -> str:
+        """One statement, on one line."""
+        if isinstance(statement, Instruction):
+            operands = tuple(substitute(each, self.renumbered) for each in statement.operands)
+            guard = statement.guard and substitute(statement.guard, self.renumbered)
+            head = f"@{guard} {statement.spelling}" if guard else statement.spelling
+            return f"{head} {', '.join(map(str, operands))}".rstrip() + ";"
+        if isinstance(statement, Label):
+            return f"{statement.name}:"
+        alone = (
+            replace(statement, continued=False) if hasattr(statement, "continued") else statement
+        )
+        return " ".join(to_ptx(alone).split())
+
+
+def _pieces(operands: _Operands, body: list[Statement]) -> list[str]:
+    pieces, pending = [], [iter(body)]
+    while pending:
+        statement = next(pending[-1], None)
+        if statement is None:
+            pending.pop()
+            pieces += ["}"] * bool(pending)
+        elif isinstance(statement, Block):
+            pending.append(iter(statement.body))
+            pieces.append("{")
+        elif not isinstance(statement, Comment | Loc):
+            pieces.append(operands.printed(statement))
+    return pieces
+
+
+def _text(operands: _Operands, node: InlineAsm) -> str:
+    pieces = _pieces(operands, node.body)
+    plain = all(isinstance(each, Instruction | Comment | Loc) for each in node.body)
+    if node.guard:
+        negated = isinstance(node.guard, Not)
+        name = node.guard.operand if isinstance(node.guard, Not) else node.guard
+        if isinstance(name, Placeholder):
+            predicate = str(operands.renumbered(name))
+        else:
+            predicate = f"${_MARK + operands.input('b', name)}"
+        if plain and len(pieces) == 1 and pieces[0][0] != "@":
+            pieces = [f"@{'!' * negated}{predicate} {pieces[0]}"]
+        else:
+            skip = f"@{'!' * (not negated)}{predicate} bra $skipped;"
+            pieces, plain = [skip, "{", *pieces, "}", "$skipped:"], False
+    # Braces keep its names apart, however many copies LLVM makes.
+    text = " ".join(pieces if plain else ["{", *pieces, "}"])
+    return re.sub(r"(?<![\w$])\$1(\d{6})\b|\$", lambda m: f"${int(m[1])}" if m[1] else "$$", text)
+
+
+def emit(frame: Frame, node: InlineAsm, steps: list[Step]) -> None:
+    """Lower the steps that came from one statement."""
+    operands = _Operands(frame, node)
+    text = _text(operands, node)
+    found = reduce(or_, (step.match.effects for step in steps))
+    effects = found & COLLECTIVE
+    if node.volatile:
+        effects |= Effect.VOLATILE
+    if node.memory:
+        effects |= Effect.READS | (found & Effect.WRITES)
+    values = call_asm(frame, text, operands.outputs, operands.inputs + operands.tied, effects)
+    for result, value in zip(operands.results, values, strict=True):
+        frame.write(result, value)
+    frame.commit()

@@ -1,0 +1,155 @@
+"""Calls the NVVM intrinsic that LLVM compiles back to the very same instruction."""
+
+from typing import NamedTuple
+
+from ptxtool.ir import Address, Element, Integer, Kind, Minus, Name, Operand, Pair, Sink
+from ptxtool.isa import Effect
+from ptxtool.passes.lower.frame import Frame, spelt
+from ptxtool.passes.lower.signatures import (
+    Intrinsic,
+    family,
+    intrinsics_for,
+    lanes,
+    result_types,
+)
+from ptxtool.passes.lower.values import Value, constant, is_pointer
+from ptxtool.passes.lower.variables import is_foreign
+from ptxtool.passes.program import Step
+
+_CHANGES = Effect.WRITES | Effect.ORDERS | Effect.VOLATILE
+
+
+class Call(NamedTuple):
+    """An intrinsic, with the operand that each of its table's words stands for."""
+
+    intrinsic: Intrinsic
+    bound: dict[str, Operand]
+
+
+def _parts(frame: Frame, operand: Operand) -> list[Operand]:
+    if isinstance(operand, Address):
+        rest = [scalar for each in operand.rest for scalar in frame.scalars(each)]
+        return [Address(operand.base, operand.offset, (), operand.suffix), *rest]
+    return frame.scalars(operand)
+
+
+def _bind(frame: Frame, step: Step, intrinsic: Intrinsic) -> dict[str, Operand] | None:
+    """Lay the step's operands over the table's. A repeated word is an element that is ignored."""
+    bound: dict[str, Operand] = {}
+    if len(intrinsic.signature.operands) != len(step.operands):
+        return None
+    for words, operand in zip(intrinsic.signature.operands, step.operands, strict=True):
+        parts = _parts(frame, operand)
+        if words[0] == "r0" and result_types(intrinsic.signature.result)[1:] == ["i1"]:
+            parts += [Sink()] * (not isinstance(operand, Pair))
+        if len(words) != len(parts):
+            return None
+        for word, part in zip(words, parts, strict=True):
+            if word[0] in "ar" and word[1:].isdigit():
+                bound.setdefault(word, part)
+            elif word != str(part.value if isinstance(part, Integer) else part):
+                return None
+    return bound
+
+
+def _scalar_words(intrinsic: Intrinsic) -> list[list[str]]:
+    """For each parameter, the words that stand for its scalars."""
+    words, count = [], 0
+    for kind in intrinsic.signature.parameters:
+        words.append([f"a{count + lane}" for lane in range(len(lanes(kind)))])
+        count += len(words[-1])
+    return words
+
+
+def _handle(frame: Frame, operand: Operand) -> Value | None:
+    """A texture's handle, if it is a kernel's argument: LLVM aborts on any other."""
+    register = frame.register(operand.base if isinstance(operand, Address) else operand)
+    found = register and frame.argument_registers.get(register)
+    return found if found and found.type == "i64" else None
+
+
+def _handles(step: Step, intrinsic: Intrinsic) -> list[str]:
+    if family(step.match.spelling) != "texture" or intrinsic.name.startswith("istypep"):
+        return []
+    return ["a0", "a1"] if intrinsic.signature.parameters[:2] == ("i64", "i64") else ["a0"]
+
+
+def _obstacle(frame: Frame, step: Step, call: Call) -> str | None:
+    """Why an intrinsic that has the right operands cannot be used."""
+    intrinsic, bound = call
+    signature, effects = intrinsic.signature, step.match.effects
+    name = f"llvm.nvvm.{intrinsic.name}"
+    if not signature.exists_on(frame.machine):
+        return f"LLVM lacks {name} for {frame.machine.target} at PTX {frame.machine.version}"
+    if (effects & _CHANGES and "write" not in signature.memory) or (
+        Effect.READS in effects and signature.memory == "none"
+    ):
+        return f"LLVM takes {name} to have fewer effects than it has"
+    if not all(_handle(frame, bound[word]) for word in _handles(step, intrinsic)):
+        return "LLVM takes a texture or surface only as a kernel's own argument"
+    for index, words in enumerate(_scalar_words(intrinsic)):
+        operand, values = bound.get(words[0]), signature.ranges.get(index)
+        if values and not (isinstance(operand, Integer) and operand.value in values):
+            return f"{name} takes only a constant from {values[0]} to {values[-1]}"
+    if not all(_is_plain(frame, operand) for operand in bound.values()):
+        return f"{name} cannot take these operands"
+    return None
+
+
+def _is_plain(frame: Frame, operand: Operand) -> bool:
+    variable = frame.variable(operand)
+    if variable and is_foreign(variable):
+        return False
+    if isinstance(operand, Name) and operand.selector and (register := frame.register(operand)):
+        return register.name != operand.name
+    return not isinstance(operand, Minus) and not getattr(operand, "suffix", None)
+
+
+def find(frame: Frame, step: Step) -> Call | str:
+    """The call that does what a step does, or why there is none."""
+    candidates = intrinsics_for(step.match.spelling)
+    reason = "no intrinsic takes these operands" if candidates else "LLVM has no exact counterpart"
+    calls = [
+        Call(each, bound) for each in candidates if (bound := _bind(frame, step, each)) is not None
+    ]
+    for call in sorted(calls, key=lambda call: len(call.bound)):
+        if (obstacle := _obstacle(frame, step, call)) is None:
+            return call
+        reason = obstacle
+    return reason
+
+
+def _argument(frame: Frame, operand: Operand | None, kind: str) -> Value:
+    if operand is None or isinstance(operand, Sink):
+        return constant(kind, 0)
+    if is_pointer(kind):
+        return frame.address(operand, kind)
+    if isinstance(operand, Address | Element):
+        return frame.convert(frame.address(operand, "ptr"), kind)
+    return frame.read(operand, kind)
+
+
+def emit(frame: Frame, step: Step, call: Call) -> None:
+    """Make the call. Some collectives are not declared convergent, so the call says it."""
+    intrinsic, bound = call
+    signature, handles = intrinsic.signature, _handles(step, intrinsic)
+    arguments = []
+    for index, words in enumerate(_scalar_words(intrinsic)):
+        kind = signature.parameters[index]
+        if index in intrinsic.fixed:
+            arguments.append(constant(kind, intrinsic.fixed[index]))
+        elif words[0] in handles and (handle := _handle(frame, bound[words[0]])):
+            arguments.append(handle)
+        else:
+            scalars = [_argument(frame, bound.get(word), lanes(kind)[0]) for word in words]
+            arguments.append(scalars[0] if scalars[0].type == kind else frame.pack(scalars))
+    convergent = bool(step.match.effects & (Effect.CONVERGENT | Effect.ALIGNED))
+    marks = "convergent " * convergent + "nomerge " * bool(handles)
+    attributes = f"{marks}nounwind memory({signature.memory})"
+    whole = frame.call(signature.result, f"nvvm.{intrinsic.name}", arguments, attributes)
+    types = spelt(step.match.spelling).types
+    for index, kind in enumerate(result_types(signature.result)):
+        result = bound.get(f"r{index}", Sink())
+        if not isinstance(result, Sink):
+            value = whole if kind == whole.type else frame.element(whole, index, kind)
+            frame.write(result, value, bool(types) and types[0].kind is Kind.SIGNED)

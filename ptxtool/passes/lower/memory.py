@@ -1,0 +1,166 @@
+"""Loads, stores, fences, the stack, and the atomics whose order and scope LLVM keeps."""
+
+from ptxtool.ir import Address, Integer, Kind, Operand, Sink, Space
+from ptxtool.passes.lower.convert import POINTERS
+from ptxtool.passes.lower.frame import Frame, Spelling
+from ptxtool.passes.lower.native import lowers
+from ptxtool.passes.lower.values import Value, llvm_type, pointer_type
+from ptxtool.passes.program import Step
+
+_ORDERS = {
+    "relaxed": "monotonic",
+    "acquire": "acquire",
+    "release": "release",
+    "acq_rel": "acq_rel",
+    "sc": "seq_cst",
+}
+_SCOPES = {
+    "cta": 'syncscope("block") ',
+    "cluster": 'syncscope("cluster") ',
+    "gpu": 'syncscope("device") ',
+    "sys": "",
+}
+_UPDATES = {
+    "add": "add",
+    "and": "and",
+    "or": "or",
+    "xor": "xor",
+    "exch": "xchg",
+    "inc": "uinc_wrap",
+    "dec": "udec_wrap",
+    "min": "min",
+    "max": "max",
+}
+_ACCESS = " ".join([*POINTERS, *_ORDERS, *_SCOPES, "weak volatile nc v2 v4 v8"])
+_SHARED_OR_GLOBAL = "global shared shared::cta"
+_LOCAL, _PARAM = pointer_type(Space.LOCAL), pointer_type(Space.PARAM)
+
+
+def _chosen(table: dict[str, str], spelling: Spelling, default: str) -> str:
+    return next((table[word] for word in spelling.words if word in table), default)
+
+
+def _pointer(frame: Frame, address: Operand, spelling: Spelling) -> Value:
+    kind = _chosen(POINTERS, spelling, "ptr")
+    if kind == _PARAM and not frame.variable(address) and frame.addresses_own_parameters:
+        kind = _LOCAL
+    return frame.address(address, kind)
+
+
+def _marks(spelling: Spelling, address: Operand, count: int) -> tuple[str, str] | None:
+    """What stands before and after the operands of a load or store, if LLVM can do it whole."""
+    bits, order = spelling.types[0].bits, _chosen(_ORDERS, spelling, "")
+    align = f", align {bits * count // 8}"
+    if isinstance(address, Address) and address.suffix:
+        return None
+    if order:
+        ordering = f" {_chosen(_SCOPES, spelling, '')}{order}{align}"
+        return ("atomic ", ordering) if count == 1 and bits <= 64 else None
+    if "volatile" in spelling.words:
+        whole = bits <= 64 and bits * count <= 128 and "local" not in spelling.words
+        return ("volatile ", align) if whole else None
+    return "", align + ", !invariant.load !{}" * ("nc" in spelling.words)
+
+
+@lowers("ld", None, _ACCESS)
+def _load(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    results, address = frame.scalars(step.operands[0]), step.operands[1]
+    kind, extend_sign = llvm_type(spelling.types[0]), spelling.types[0].kind is Kind.SIGNED
+    if argument := frame.whole_argument(step):
+        frame.write(results[0], argument, extend_sign)
+        return True
+    if not (marks := _marks(spelling, address, len(results))):
+        return False
+    whole = f"<{len(results)} x {kind}>" if len(results) > 1 else kind
+    pointer = _pointer(frame, address, spelling)
+    frame.speculatable = False
+    loaded = frame.let(whole, f"load {marks[0]}{whole}, {pointer}{marks[1]}")
+    for index, result in enumerate(results):
+        frame.write(
+            result, frame.element(loaded, index, kind) if whole != kind else loaded, extend_sign
+        )
+    return True
+
+
+@lowers("st", None, _ACCESS)
+def _store(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    address, sources = step.operands[0], frame.scalars(step.operands[1])
+    marks = _marks(spelling, address, len(sources))
+    if not marks or any(isinstance(each, Sink) for each in sources):
+        return False
+    values = [frame.read(each, llvm_type(spelling.types[0])) for each in sources]
+    value = frame.pack(values) if len(values) > 1 else values[0]
+    frame.do(f"store {marks[0]}{value}, {_pointer(frame, address, spelling)}{marks[1]}")
+    return True
+
+
+@lowers("ld st", None, None)
+def _access_parameter(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    """A parameter is not in memory that asm could reach, and a hint about caches means nothing."""
+    kept = frozenset(word for word in spelling.words if word in POINTERS or word[1:].isdigit())
+    if _chosen(POINTERS, spelling, "") != _PARAM:
+        return False
+    return (_load if spelling.opcode == "ld" else _store)(
+        frame, step, spelling._replace(words=kept)
+    )
+
+
+@lowers("atom", "b32 b64 u32 u64 s32 s64", " ".join([*_UPDATES, _SHARED_OR_GLOBAL, "relaxed gpu"]))
+def _update(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    """LLVM prints every `atomicrmw` as a bare `atom`, which means `.relaxed.gpu`."""
+    d, address, b = step.operands
+    kind, operation = spelling.types[0], _chosen(_UPDATES, spelling, "")
+    if operation in ("min", "max") and kind.kind is Kind.UNSIGNED:
+        operation = f"u{operation}"
+    if kind.bits == 64 and not frame.machine.has(32):
+        return False
+    operands = f"{_pointer(frame, address, spelling)}, {frame.read(b, llvm_type(kind))}"
+    frame.speculatable = False
+    text = f"atomicrmw {operation} {operands} {_SCOPES['gpu']}monotonic"
+    frame.write(d, frame.let(llvm_type(kind), text))
+    return True
+
+
+@lowers("atom", "b32 b64", " ".join(["cas", _SHARED_OR_GLOBAL, *_ORDERS, *_SCOPES]))
+def _compare_and_swap(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    if "cas" not in spelling.words or not frame.machine.has(70):
+        return False
+    d, address, *sources = step.operands
+    kind, order = llvm_type(spelling.types[0]), _chosen(_ORDERS, spelling, "monotonic")
+    values = [_pointer(frame, address, spelling), *(frame.read(each, kind) for each in sources)]
+    on_failure = "acquire" if order.startswith("acq") else "monotonic"
+    ordering = f"{_chosen(_SCOPES, spelling, _SCOPES['gpu'])}{order} {on_failure}"
+    frame.speculatable = False
+    both = frame.let(f"{{ {kind}, i1 }}", f"cmpxchg {', '.join(map(str, values))} {ordering}")
+    frame.write(d, frame.element(both, 0, kind))
+    return True
+
+
+@lowers("fence", "", " ".join([*_ORDERS, *_SCOPES]))
+def _fence(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    order = _chosen(_ORDERS, spelling, "acq_rel")
+    if order in ("acquire", "release") and not frame.machine.has(90, (8, 7)):
+        return False
+    frame.do(f"fence {_chosen(_SCOPES, spelling, '')}{order}")
+    return True
+
+
+@lowers("alloca stacksave", None, "local")
+def _grow_stack(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    d, *sources = step.operands
+    if spelling.opcode == "alloca":
+        size = frame.convert(frame.read(sources[0], llvm_type(spelling.types[0])), "i64")
+        align = next((each.value for each in sources[1:] if isinstance(each, Integer)), 0)
+        frame.speculatable = False
+        pointer = frame.let("ptr", f"alloca i8, {size}, align {max(align, 8)}")
+    else:
+        pointer = frame.call("ptr", "stacksave.p0", [], "nounwind memory(readwrite)")
+    frame.write(d, frame.cast("addrspacecast", pointer, _LOCAL))
+    return True
+
+
+@lowers("stackrestore", None)
+def _restore_stack(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    pointer = frame.cast("addrspacecast", frame.read(step.operands[0], _LOCAL), "ptr")
+    frame.call("void", "stackrestore.p0", [pointer], "nounwind memory(readwrite)")
+    return True

@@ -1,0 +1,92 @@
+"""Lowers a whole program, and mends what LLVM cannot say in the PTX that it makes of it."""
+
+import re
+from typing import NamedTuple
+
+from ptxtool.ir import Function, Pragma, Target, TargetDirective, Version
+from ptxtool.passes.lower import abi
+from ptxtool.passes.lower.flow import forbids_unrolling
+from ptxtool.passes.lower.frame import Frame
+from ptxtool.passes.lower.machine import Machine
+from ptxtool.passes.lower.metadata import Metadata
+from ptxtool.passes.lower.routine import RoutineLowering
+from ptxtool.passes.lower.steps import Choice
+from ptxtool.passes.lower.values import quoted
+from ptxtool.passes.lower.variables import PERCENT, Variables, global_name, linkage
+from ptxtool.passes.program import Program
+
+TRIPLE = "nvptx64-nvidia-cuda"
+DATA_LAYOUT = "e-p6:32:32-i64:64-i128:128-i256:256-v16:16-v32:32-n16:32:64"
+
+
+class Header(NamedTuple):
+    """The `.version` and `.target` that IR is meant for, kept in comments at its top."""
+
+    version: Version
+    target: Target
+    independent_samplers: bool = False
+
+    @classmethod
+    def of(cls, program: Program) -> "Header":
+        """A program's own header."""
+        directives = [s for s in program.module.statements if isinstance(s, TargetDirective)]
+        independent = any("texmode_independent" in each.names for each in directives)
+        return cls(program.version, program.target, independent)
+
+    @property
+    def machine(self) -> Machine:
+        """What LLVM compiles for in its place."""
+        return Machine.nearest(self.target, self.version)
+
+    def __str__(self) -> str:
+        options = ", texmode_independent" * self.independent_samplers
+        return f"; .version {self.version}\n; .target {self.target}{options}"
+
+    def restore(self, ptx: str) -> str:
+        """LLVM's PTX under this header, and with names as they were."""
+        version = max(self.version, self.machine.version, self.target.least_version)
+        lines = str(self._replace(version=version)).replace("; ", "")
+        return re.sub(r"(?m)^\.version .*\n\.target .*", lines, ptx, count=1).replace(PERCENT, "%")
+
+
+class Lowered(NamedTuple):
+    """LLVM IR, and how each instruction came into it."""
+
+    text: str
+    header: Header
+    choices: list[Choice]
+
+
+def _declaration(function: Function) -> str:
+    parameters = ", ".join(abi.parameter_text(p, function.kernel) for p in function.parameters)
+    head = f"{abi.result_text(function)} {global_name(function.name)}({parameters})"
+    return f"declare {'ptx_kernel ' * function.kernel}{head} {abi.attributes(function)}"
+
+
+def _alias(alias: Function, aliasee: str) -> str:
+    kind = f"{abi.result_type(alias)} ({', '.join(map(abi.passed_type, alias.parameters))})"
+    visibility = "" if alias.linkage == "extern" else linkage(alias)
+    return f"{global_name(alias.name)} = {visibility}alias {kind}, ptr {global_name(aliasee)}"
+
+
+def lower_program(program: Program, *, use_tables: bool = True) -> Lowered:
+    """The IR of a valid program. Without `use_tables`, asm stands in for most NVVM intrinsics."""
+    header, metadata = Header.of(program), Metadata(program.module)
+    variables = Variables(program, metadata)
+    pragmas = [each for each in program.module.statements if isinstance(each, Pragma)]
+    unrolls = not any(map(forbids_unrolling, pragmas))
+    functions, choices = [], []
+    for name, symbol in program.symbols.items():
+        if name in program.routines:
+            frame = Frame(program.routines[name], variables, header.machine)
+            lowering = RoutineLowering(frame, metadata, use_tables, unrolls)
+            functions.append(lowering.text())
+            choices += lowering.choices
+        elif isinstance(symbol, Function):
+            aliasee = program.aliases.get(name)
+            functions.append(_alias(symbol, aliasee) if aliasee else _declaration(symbol))
+    others = [text for each in pragmas for text in each.strings if text != "nounroll"]
+    top = [str(header), f'target datalayout = "{DATA_LAYOUT}"', f'target triple = "{TRIPLE}"']
+    top += ["module asm " + quoted(f'.pragma "{text}";') for text in others]
+    parts = ["\n".join(top), "\n".join(variables.lines()), *functions, "\n".join(metadata.lines())]
+    return Lowered("\n\n".join(filter(None, parts)) + "\n", header, choices)

@@ -1,0 +1,50 @@
+"""The table of instructions that LLVM has operations of its own for."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple, TypeAlias
+
+from ptxtool.ir import Type
+from ptxtool.passes.lower.frame import Frame, Spelling, spelt
+from ptxtool.passes.program import Step
+
+Handler: TypeAlias = Callable[[Frame, Step, Spelling], bool]
+"""Emits a step, or answers `False` before it has emitted anything that has an effect."""
+
+INTEGERS = "b16 b32 b64 u16 u32 u64 s16 s32 s64"
+
+
+class _Pattern(NamedTuple):
+    handler: Handler
+    types: frozenset[str] | None
+    words: frozenset[str] | None
+
+    def takes(self, types: tuple[Type, ...], words: frozenset[str]) -> bool:
+        typed = self.types is None or all(each.name in self.types for each in types)
+        return typed and (self.words is None or words <= self.words)
+
+
+_PATTERNS: dict[str, list[_Pattern]] = defaultdict(list)
+
+
+def lowers(opcodes: str, types: str | None, words: str | None = "") -> Callable[[Handler], Handler]:
+    """Register a handler for spellings that have only these types and modifiers; `None` is any.
+
+    A modifier that is added to the ISA later is thus never dropped: its instruction becomes asm.
+    """
+
+    def register(handler: Handler) -> Handler:
+        allowed = [None if each is None else frozenset(each.split()) for each in (types, words)]
+        for opcode in opcodes.split():
+            _PATTERNS[opcode].append(_Pattern(handler, *allowed))
+        return handler
+
+    return register
+
+
+@cache
+def handlers_for(spelling: str) -> list[Handler]:
+    """The handlers that may take a spelling."""
+    opcode, types, words = spelt(spelling)
+    return [each.handler for each in _PATTERNS.get(opcode, ()) if each.takes(types, words)]

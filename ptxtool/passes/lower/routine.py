@@ -1,0 +1,171 @@
+"""Lowers one function: its blocks, branches and returns."""
+
+from ptxtool.ir import Loc, Name, Pair, Pragma, Vector
+from ptxtool.isa import Effect
+from ptxtool.passes.lower import abi, calls, inline
+from ptxtool.passes.lower.asm import call_asm, pin
+from ptxtool.passes.lower.flow import Flow, forbids_unrolling, is_terminator
+from ptxtool.passes.lower.frame import Frame, spelt
+from ptxtool.passes.lower.metadata import Metadata
+from ptxtool.passes.lower.steps import (
+    CARRIES,
+    Choice,
+    Way,
+    condition,
+    lower_chain,
+    lower_step,
+    needs_carry,
+)
+from ptxtool.passes.lower.variables import global_name, linkage
+from ptxtool.passes.program import Step
+
+_POSITIONAL = ("nounroll", "used_bytes_mask", "frequency")
+"""Hints about the loop, load or block at which they stand, which LLVM may move."""
+
+
+def _stem(step: Step) -> str:
+    """The name of a step's first operand, after which its values are named."""
+    first = step.operands[0] if step.operands else None
+    if isinstance(first, Pair | Vector):
+        first = first.first if isinstance(first, Pair) else first.items[0]
+    return first.name.lstrip("%") if isinstance(first, Name) else "t"
+
+
+class RoutineLowering:
+    """The state of one function's lowering."""
+
+    def __init__(self, frame: Frame, metadata: Metadata, use_tables: bool, unrolls: bool) -> None:
+        self.choices: list[Choice] = []
+        self._frame = frame
+        self._metadata = metadata
+        self._use_tables = use_tables
+        self._steps = steps = frame.routine.steps
+        self._function = function = frame.routine.function
+        self._flow = flow = Flow(frame)
+        self._parameters = calls.receive(frame)
+        self._blocks = {
+            at: frame.fresh(flow.labels.get(at, "block" if at else "start")) for at in flow.starts
+        }
+        everywhere = not unrolls or any(map(forbids_unrolling, function.directives))
+        latches = flow.latches_not_unrolled(everywhere)
+        loops = {head: metadata.loop_not_unrolled() for head in dict.fromkeys(latches.values())}
+        self._hints = {start: f", !llvm.loop {loops[head]}" for start, head in latches.items()}
+        self._awaited, self._fenced = flow.awaited(), flow.fenced()
+        self._groups = self._group()
+        self._carry_crosses = any(
+            steps[at].match.effects & CARRIES and not steps[at].asm and needs_carry(steps[at])
+            for at in self._groups
+        )
+        first = next((step.loc for step in steps if step.loc), None)
+        self._subprogram = first and metadata.subprogram(function.name, first)
+        self._loc: Loc | None = None
+
+    def _group(self) -> dict[int, int]:
+        """Where each run of steps that is lowered as one starts and ends."""
+        groups, start = {}, 0
+        for index, step in enumerate(self._steps):
+            first = self._steps[start]
+            if step.asm or first.asm:
+                together = step.asm is first.asm
+            else:
+                chained = first.match.effects & CARRIES and step.match.effects & CARRIES
+                together = bool(chained) and needs_carry(step) and index not in self._blocks
+            start = start if together else index
+            groups[start] = index + 1
+        return groups
+
+    def text(self) -> str:
+        """The function's definition."""
+        frame, function, starts = self._frame, self._function, self._flow.starts
+        self._locate(None)
+        self._pragmas([each for each in function.directives if isinstance(each, Pragma)])
+        frame.leave(f"br label {self._blocks[0]}")
+        for start, end in zip(starts, starts[1:], strict=False):
+            self._block(start, end)
+        frame.begin(self._blocks[starts[-1]], joins=True)
+        frame.leave(calls.return_text(frame))
+        visibility = "" if function.kernel and not function.linkage else linkage(function)
+        convention = "ptx_kernel " * function.kernel
+        head = f"{abi.result_text(function)} {global_name(function.name)}({self._parameters})"
+        scope = f" !dbg {self._subprogram}" if self._subprogram else ""
+        opening = f"define {visibility}{convention}{head} {abi.attributes(function)}{scope} {{"
+        return "\n".join([opening, *frame.finish(), "}"])
+
+    def _locate(self, loc: Loc | None) -> None:
+        if self._subprogram and (loc is not self._loc or not self._frame.location):
+            self._loc, self._frame.location = loc, self._metadata.location(self._subprogram, loc)
+
+    def _pragmas(self, pragmas: list[Pragma]) -> None:
+        for text in (text for pragma in pragmas for text in pragma.strings):
+            if not text.startswith(_POSITIONAL):
+                statement = f'.pragma "{text}";'.replace("$", "$$")
+                call_asm(self._frame, statement, [], [], Effect.VOLATILE)
+
+    def _block(self, start: int, end: int) -> None:
+        frame, index = self._frame, start
+        falls_in = start == 0 or bool(self._steps[start - 1].guard)
+        frame.begin(self._blocks[start], joins=start in self._flow.labels or not falls_in)
+        while index < end:
+            step = self._steps[index]
+            frame.stem = _stem(step)
+            self._locate(step.loc)
+            if index in frame.routine.pragmas and not step.asm:
+                self._pragmas(frame.routine.pragmas[index])
+            if is_terminator(step):
+                self._terminate(step, self._blocks[end], self._hints.get(start, ""))
+                return
+            pin(frame, self._fenced.get(index, ()))
+            self._lower(self._steps[index : self._groups[index]])
+            index = self._groups[index]
+            pin(frame, self._awaited.get(index - 1, ()))
+        frame.leave(f"br label {self._blocks[end]}{self._hints.get(start, '')}")
+
+    def _lower(self, steps: list[Step]) -> None:
+        if node := steps[0].asm:
+            inline.emit(self._frame, node, steps)
+            self.choices += [Choice(step, Way.ASM, "it is written as inline asm") for step in steps]
+        elif steps[0].match.effects & CARRIES:
+            self.choices += lower_chain(self._frame, steps, self._carry_crosses)
+        else:
+            self.choices.append(lower_step(self._frame, steps[0], self._use_tables))
+
+    def _terminate(self, step: Step, following: str, hint: str) -> None:
+        frame, opcode = self._frame, spelt(step.match.spelling).opcode
+        targets = [self._blocks[self._flow.place(name)] for name in self._flow.targets(step)]
+        frame.stem = "t"
+        frame.called.clear()
+        if step.guard:
+            test, order = condition(frame, step.guard)
+            taken = targets[0] if opcode == "bra" else frame.fresh("guarded")
+            frame.leave(
+                "br {}, label {}, label {}{}".format(test, *(taken, following)[order], hint)
+            )
+            if opcode != "bra":
+                frame.begin(taken, joins=False)
+                frame.conditional = True
+        if opcode == "brx":
+            self._switch(step, targets, hint)
+        elif opcode != "bra":
+            self._depart(opcode)
+        elif not step.guard:
+            frame.leave(f"br label {targets[0]}{hint}")
+        frame.conditional = False
+        way = Way.INTRINSIC if frame.called else Way.INSTRUCTION
+        self.choices.append(Choice(step, way, ", ".join(frame.called)))
+
+    def _switch(self, step: Step, targets: list[str], hint: str) -> None:
+        frame = self._frame
+        index, beyond = frame.read(step.operands[0], "i32"), frame.fresh("beyond")
+        cases = " ".join(f"i32 {number}, label {label}" for number, label in enumerate(targets))
+        frame.leave(f"switch {index}, label {beyond} [ {cases} ]{hint}")
+        frame.begin(beyond, joins=False)
+        frame.leave("unreachable")
+
+    def _depart(self, opcode: str) -> None:
+        frame = self._frame
+        if opcode == "ret" or (opcode == "exit" and frame.kernel):
+            frame.leave(calls.return_text(frame))
+            return
+        name = "trap" if opcode == "trap" else "nvvm.exit"
+        frame.call("void", name, [], "noreturn nounwind memory(inaccessiblemem: readwrite)")
+        frame.leave("unreachable")

@@ -1,0 +1,27 @@
+"""What can stop a lowering."""
+
+from ptxtool.diagnostics import Rule, Severity
+
+NOT_IN_LLVM = Rule(
+    "L001",
+    "not-in-llvm",
+    Severity.ERROR,
+    """A declaration that LLVM IR cannot express.
+
+    Every instruction can be lowered, but a few declarations have no counterpart that keeps their
+    binary interface: an initialiser that holds only part of an address, and a function that other
+    modules see and that has an unsized array parameter, `.abi_preserve` or `.attribute(.unified)`.
+    Build such a module directly, without `--via-llvm`.
+    """,
+)
+
+INVALID_LLVM = Rule(
+    "L002",
+    "invalid-llvm",
+    Severity.ERROR,
+    """A `.ll` file that LLVM cannot read, verify or compile for the target.
+
+    The message is LLVM's own. "Cannot select" means that the file calls an intrinsic that the
+    target lacks: choose a newer one with `--arch`.
+    """,
+)

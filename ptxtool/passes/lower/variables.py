@@ -1,0 +1,224 @@
+"""Variables that live outside functions, with their initialisers; and the names of all globals."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import NamedTuple
+
+from ptxtool.ir import (
+    Function,
+    Generic,
+    Integer,
+    Kind,
+    Masked,
+    Name,
+    Offset,
+    Operand,
+    Real,
+    Space,
+    Variable,
+    Vector,
+)
+from ptxtool.ir.printer import to_ptx
+from ptxtool.passes.lower.abi import not_in_llvm
+from ptxtool.passes.lower.metadata import Metadata
+from ptxtool.passes.lower.values import (
+    ADDRESS_SPACES,
+    Value,
+    constant,
+    identifier,
+    pointer_type,
+    quoted,
+    real_bits,
+)
+from ptxtool.passes.program import Program
+
+PERCENT = "$percent$"
+"""Stands for the `%` that may begin a PTX name, on which LLVM aborts."""
+
+_LINKAGES = {None: "internal ", "visible": "", "weak": "weak ", "common": "common "}
+
+
+class _AddressByte(NamedTuple):
+    """One of the eight bytes of an address."""
+
+    address: Value
+    number: int
+
+
+def global_name(name: str) -> str:
+    """A module-scope name in LLVM, with its `@`."""
+    return "@" + identifier(name.replace("%", PERCENT))
+
+
+def linkage(symbol: Variable | Function) -> str:
+    """The word, with a space after it, that gives a definition its linkage."""
+    return _LINKAGES[symbol.linkage]
+
+
+def is_foreign(variable: Variable) -> bool:
+    """Whether LLVM is not told of it: it is declared, and always named, in assembly text."""
+    return variable.type.kind is Kind.OPAQUE or variable.unified is not None
+
+
+def _is_dynamic_shared(variable: Variable) -> bool:
+    return variable.space is Space.SHARED and variable.linkage == "extern" and not variable.size
+
+
+def _placed(variable: Variable) -> Iterator[tuple[int, Operand]]:
+    """Each scalar of an initialiser in order, with its index among the variable's scalars."""
+    sizes = [size or 1 for size in (*variable.shape, *[variable.vector] * bool(variable.vector))]
+    pending = [(0, 0, variable.initialiser)]
+    while pending:
+        start, depth, operand = pending.pop()
+        if isinstance(operand, Vector):
+            stride = prod(sizes[depth + 1 :])
+            items = [(start + n * stride, depth + 1, item) for n, item in enumerate(operand.items)]
+            pending += reversed(items)
+        elif operand is not None:
+            yield start, operand
+
+
+class Variables:
+    """Gives each variable and function its LLVM global, and writes the variables' definitions."""
+
+    def __init__(self, program: Program, metadata: Metadata) -> None:
+        self._program = program
+        self._metadata = metadata
+        self._taken = dict.fromkeys(program.symbols, 0)
+        self._pointers: dict[Variable, Value] = {}
+        self._dynamic: Variable | None = None
+        self._dynamic_alignment = 1
+        for symbol in program.symbols.values():
+            if isinstance(symbol, Variable) and symbol.space in ADDRESS_SPACES:
+                self._add(symbol, symbol.name)
+
+    def _add(self, variable: Variable, name: str) -> Value:
+        if _is_dynamic_shared(variable):
+            # They all share one address, and LLVM takes two globals never to overlap.
+            self._dynamic_alignment = max(self._dynamic_alignment, variable.alignment)
+            if self._dynamic:
+                return self._pointers[self._dynamic]
+            self._dynamic = variable
+        self._pointers[variable] = Value(pointer_type(variable.space), global_name(name))
+        return self._pointers[variable]
+
+    def has(self, variable: Variable) -> bool:
+        """Whether a variable is one of the module's."""
+        return variable in self._pointers
+
+    def function(self, name: str) -> Function:
+        """The function of that name."""
+        found = self._program.symbols[name]
+        assert isinstance(found, Function)
+        return found
+
+    def pointer(self, symbol: Variable | Function) -> Value:
+        """The address of a function, or of a variable in its own state space."""
+        if isinstance(symbol, Function):
+            return Value("ptr", global_name(symbol.name))
+        if found := self._pointers.get(symbol):
+            return found
+        outer = self._program.symbols.get(symbol.name)
+        if symbol.linkage == "extern" and outer in self._pointers:
+            return self.pointer(outer)
+        name = stem = symbol.name.replace("%", "_")
+        while name in self._taken:
+            self._taken[stem] += 1
+            name = f"{stem}${self._taken[stem]}"
+        self._taken[name] = 0
+        return self._add(symbol, name)
+
+    def _address(self, operand: Operand, holder: Variable) -> Value:
+        base = operand.base if isinstance(operand, Generic | Offset) else operand
+        symbol = self._program.symbols.get(base.name) if isinstance(base, Name) else None
+        if symbol is None or (isinstance(symbol, Variable) and is_foreign(symbol)):
+            raise not_in_llvm(holder.span, f"`{operand}` in an initialiser")
+        address = self.pointer(symbol)
+        if isinstance(operand, Generic | Offset) and operand.offset:
+            moved = f"getelementptr (i8, {address}, {constant('i64', operand.offset.value)})"
+            address = Value(address.type, moved)
+        if isinstance(operand, Generic) and address.type != "ptr":
+            return Value("ptr", f"addrspacecast ({address} to ptr)")
+        return address
+
+    def _bytes(self, operand: Operand, holder: Variable) -> list[int | _AddressByte]:
+        """One scalar of an initialiser."""
+        size, first = holder.type.size, 0
+        if isinstance(operand, Masked):
+            size, first = 1, max(operand.mask.value.bit_length() // 8 - 1, 0)
+            operand = operand.operand
+        found: list[int | _AddressByte]
+        if isinstance(operand, Integer | Real):
+            bits = operand.value if isinstance(operand, Integer) else real_bits(operand, size * 8)
+            found = [bits >> 8 * n & 0xFF for n in range(first, first + size)]
+        else:
+            address = self._address(operand, holder)
+            found = [_AddressByte(address, n) for n in range(first, first + size)]
+        return found + [0] * (holder.type.size - size)
+
+    def _contents(self, variable: Variable) -> Value:
+        """Runs of bytes, zeros and addresses, in a packed structure if there are several."""
+        parts: list[Value] = []
+        run: list[int | _AddressByte] = []
+        end = 0
+        for index, operand in _placed(variable):
+            if gap := index * variable.type.size - end:
+                parts += [*_joined(run, variable), Value(f"[{gap} x i8]", "zeroinitializer")]
+                run = []
+            run += self._bytes(operand, variable)
+            end = (index + 1) * variable.type.size
+        parts += _joined(run, variable)
+        if end < variable.size or not parts:
+            parts.append(Value(f"[{variable.size - end} x i8]", "zeroinitializer"))
+        if len(parts) == 1:
+            return parts[0]
+        kinds, values = ", ".join(part.type for part in parts), ", ".join(map(str, parts))
+        return Value(f"<{{ {kinds} }}>", f"<{{ {values} }}>")
+
+    def _definition(self, variable: Variable, pointer: Value) -> str:
+        space, bytes_ = pointer.type.removeprefix("ptr "), f"[{variable.size} x i8]"
+        align = self._dynamic_alignment if variable is self._dynamic else variable.alignment
+        if variable.managed:
+            self._metadata.name("nvvm.annotations", f'!{{{pointer}, !"managed", i32 1}}')
+        if variable.linkage == "extern":
+            return f"{pointer.text} = external {space} global {bytes_}, align {align}"
+        unset = variable.space in (Space.SHARED, Space.LOCAL)
+        contents = Value(bytes_, "undef") if unset else self._contents(variable)
+        # The host, or another thread, may write it: LLVM must not fold a load to the initialiser.
+        kind = f"{linkage(variable)}{space} externally_initialized global"
+        return f"{pointer.text} = {kind} {contents}, align {align}"
+
+    def lines(self) -> list[str]:
+        """The definitions, once every function has been lowered."""
+        lines, kept = [], []
+        for symbol in self._program.symbols.values():
+            if isinstance(symbol, Variable) and is_foreign(symbol):
+                lines.append(f"module asm {quoted(to_ptx(symbol).strip())}")
+        for variable, pointer in list(self._pointers.items()):
+            if not is_foreign(variable):
+                lines.append(self._definition(variable, pointer))
+                kept += [f"ptr addrspacecast ({pointer} to ptr)"] * (variable.linkage is None)
+        if kept:
+            array = f"[{len(kept)} x ptr] [{', '.join(kept)}]"
+            lines.append(f'@llvm.compiler.used = appending global {array}, section "llvm.metadata"')
+        return lines
+
+
+def _joined(run: list[int | _AddressByte], holder: Variable) -> list[Value]:
+    """Bytes as strings, with each address made whole."""
+    parts, plain, index = [], bytearray(), 0
+    while index <= len(run):
+        item = run[index] if index < len(run) else None
+        if isinstance(item, int):
+            plain.append(item)
+            index += 1
+            continue
+        if plain:
+            parts.append(Value(f"[{len(plain)} x i8]", f"c{quoted(bytes(plain))}"))
+            plain.clear()
+        if item:
+            if run[index : index + 8] != [_AddressByte(item.address, n) for n in range(8)]:
+                raise not_in_llvm(holder.span, "an initialiser that holds part of an address")
+            parts.append(item.address)
+        index += 8
+    return parts
