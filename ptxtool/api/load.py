@@ -8,17 +8,21 @@ from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source
-from ptxtool.ir import Module
+from ptxtool.ir import Module, Target
 
 if TYPE_CHECKING:
     from ptxtool.passes.program import Program
 
 
 class Content(NamedTuple):
-    """A file's name and bytes. The name's suffix gives the language."""
+    """A file's name and bytes, and the `-D` values to read it with.
+
+    The name's suffix gives the language.
+    """
 
     name: str
     data: bytes
+    defines: tuple[tuple[str, str], ...] = ()
 
 
 Input: TypeAlias = str | os.PathLike[str] | Content | Source | Module
@@ -31,6 +35,11 @@ LANGUAGES = {".ptx": "ptx"}
 def language_of(name: str) -> str:
     """The language that a file's name stands for."""
     return LANGUAGES.get(PurePath(name).suffix.lower(), "ptx")
+
+
+def is_llvm(file: Content | Source) -> bool:
+    """Whether a file is LLVM IR text, by its name."""
+    return PurePath(file.name).suffix.lower() == ".ll"
 
 
 def read(source: str | os.PathLike[str] | Content) -> Content:
@@ -54,11 +63,11 @@ def decode_ptx(source: Content | Source) -> tuple[Source | None, list[Diagnostic
 
     if isinstance(source, Source):
         return source, []
-    text, found = parser.decode(*source)
+    text, found = parser.decode(source.name, source.data)
     return (None if found and not text.text.strip() else text), found
 
 
-def _ptx_module(source: Content | Source) -> Module:
+def _ptx_module(source: Content | Source, target: Target | None) -> Module:
     from ptxtool import parser
 
     text, found = decode_ptx(source)
@@ -69,23 +78,26 @@ def _ptx_module(source: Content | Source) -> Module:
     return module
 
 
-_READERS: dict[str, Callable[[Content | Source], Module]] = {"ptx": _ptx_module}
+_READERS: dict[str, Callable[[Content | Source, Target | None], Module]] = {"ptx": _ptx_module}
 """How each language becomes a module. A reader imports its front end when it is called."""
 
 
-def load_module(source: Input) -> Module:
-    """The module, not yet validated. Raises `PtxError` for a syntax error."""
+def load_module(source: Input, target: Target | None = None) -> Module:
+    """The module, not yet validated. Raises `PtxError` for a syntax error.
+
+    `target` is for the languages that need not name one; PTX keeps its own.
+    """
     if isinstance(source, Module):
         return source
     given = source if isinstance(source, Source) else read(source)
-    return _READERS[language_of(given.name)](given)
+    return _READERS[language_of(given.name)](given, target)
 
 
-def load_program(source: Input) -> Program:
+def load_program(source: Input, target: Target | None = None) -> Program:
     """The module with its names bound. Raises `PtxError` for any error."""
     from ptxtool.passes.validate import validate
 
-    program, found = validate(load_module(source))
+    program, found = validate(load_module(source, target))
     raise_errors(found)
     return program
 

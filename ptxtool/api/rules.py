@@ -29,6 +29,12 @@ def all_rules() -> list[Rule]:
     return [REGISTRY[code] for code in sorted(REGISTRY)]
 
 
+def rule_coded(code: str) -> Rule:
+    """The rule with a code. Raises `KeyError`."""
+    _is_known(code)
+    return REGISTRY[code]
+
+
 def _specificity(selector: str, rule: Rule) -> int:
     """How closely a selector names a rule; negative if it does not."""
     if selector == rule.severity:
@@ -63,13 +69,19 @@ def selectors(given: str | Iterable[str]) -> tuple[str, ...]:
 
 
 class Selection(NamedTuple):
-    """The rules that are on. The most specific selector decides; in a tie, `ignore` does."""
+    """The rules that are on. The most specific selector decides; in a tie, `ignore` does.
+
+    What `never` names is off whatever the others say.
+    """
 
     select: tuple[str, ...] = ("error", "warning")
     ignore: tuple[str, ...] = ()
+    never: tuple[str, ...] = ()
 
     def wants(self, rule: Rule) -> bool:
         """Whether the rule is on."""
+        if any(_specificity(each, rule) >= 0 for each in self.never):
+            return False
         on = max((_specificity(each, rule) for each in self.select), default=-1)
         return on > max((_specificity(each, rule) for each in self.ignore), default=-1)
 

@@ -1,6 +1,8 @@
 """The command line: one thin file per command, and the only code that prints."""
 
+import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -53,9 +55,14 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
+    for name in ("SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            # Leave as for Ctrl-C, through the code that stops tools and removes temporary files.
+            signal.signal(number, lambda number, frame: sys.exit(128 + number))
     try:
         group(prog_name="ptxtool")
     finally:
+        gc.freeze()  # Spares a last collection of everything.
         try:
             sys.stdout.flush()
         except OSError:

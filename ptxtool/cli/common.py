@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ptxtool.api import UsageError
+from ptxtool.api.config import Configs
 from ptxtool.api.load import Content, read
 from ptxtool.api.records import Record
+from ptxtool.api.rules import all_rules
 from ptxtool.api.targets import target_named
 from ptxtool.cli.text import printable
-from ptxtool.diagnostics import Diagnostic, PtxError
+from ptxtool.diagnostics import Diagnostic, PtxError, Severity
 from ptxtool.ir import BUILDABLE, Target
 from ptxtool.toolchain import ToolError
 
@@ -44,6 +46,45 @@ ARCH = _ArchType()
 
 FILE = click.Path(allow_dash=True, readable=False)
 """The type of a path or `-`: gives a `str`, for `read_input` or `write_output`."""
+
+
+def _defines(ctx: object, param: object, values: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    pairs = [value.partition("=") for value in values]
+    for name, equals, value in pairs:
+        if not (name.isidentifier() and equals):
+            raise UsageError(f"`-D` takes NAME=VALUE, not `{name}{equals}{value}`")
+    return tuple((name, value) for name, _, value in pairs)
+
+
+DEFINES = click.option(
+    "-D",
+    "defines",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_defines,
+    help="Give a constant of a Python kernel its value. Repeatable.",
+)
+"""Gives `defines`, for `Content`."""
+
+CONFIG = click.option(
+    "--config",
+    "configs",
+    type=FILE,
+    callback=lambda ctx, param, path: Configs(path),
+    help="Take settings from this file, not the nearest.",
+)
+"""Gives `configs`."""
+
+FORCE_EXCLUDE = click.option(
+    "--force-exclude", is_flag=True, help="Leave out excluded files even when they are named."
+)
+
+
+def complete_rule(ctx: object, param: object, incomplete: str) -> list[str]:
+    """Complete the last of a comma-separated list of rules."""
+    head, comma, last = incomplete.rpartition(",")
+    words = [*Severity, *(word for rule in all_rules() for word in (rule.code, rule.name))]
+    return [f"{head}{comma}{word}" for word in words if word.startswith(last)]
 
 
 def read_input(path: str) -> Content:
@@ -77,8 +118,16 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic]) -> None:
         show(records, sys.stderr)
 
 
-def describe(error: OSError) -> str:
-    """An operating system error as `path: reason`."""
+def exit_status(error: Exception) -> int:
+    """2 for wrong usage or a path that cannot be opened, and 1 for work that failed."""
+    unopened = isinstance(error, OSError) and error.errno not in _WRITE_FAILURES
+    return 2 if unopened or isinstance(error, UsageError) else 1
+
+
+def describe(error: Exception) -> str:
+    """An error's message; the operating system's is `path: reason`."""
+    if not isinstance(error, OSError):
+        return str(error)
     reason = error.strerror or str(error)
     return reason if error.filename is None else f"{printable(str(error.filename))}: {reason}"
 
@@ -91,14 +140,11 @@ def failures_reported() -> Iterator[None]:
     except PtxError as error:
         show_diagnostics(error.diagnostics)
         sys.exit(1)
-    except (ToolError, UsageError) as error:
-        log(f"error: {error}")
-        sys.exit(2 if isinstance(error, UsageError) else 1)
     except BrokenPipeError:
         sys.exit(1)
-    except OSError as error:
+    except (ToolError, UsageError, OSError) as error:
         log(f"error: {describe(error)}")
-        sys.exit(1 if error.errno in _WRITE_FAILURES else 2)
+        sys.exit(exit_status(error))
     except MemoryError:
         log("error: out of memory")
         sys.exit(1)

@@ -18,7 +18,8 @@ _Line: TypeAlias = list[tuple[str, str]]
 
 _STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 _FRAME = "bold blue"
-_UNLIMITED = 400
+_UNLIMITED = 10_000
+_LONGEST_EXCERPT = 140
 
 
 def console_for(stream: TextIO) -> Console:
@@ -57,6 +58,9 @@ def _lines(record: Record, width: int) -> Iterator[_Line]:
     elif record.label:
         yield from _remark("note", record.label, margin, width)
     for at, message in record.related:
+        if not at.excerpt.strip():
+            yield from _remark("note", f"{message}: {at.file}", margin, width)
+            continue
         yield _location(at, margin) if at.file != place.file else [(" " * margin + " |", _FRAME)]
         yield from _excerpt(at, "-", message, _FRAME, margin, width)
     if record.help:
@@ -93,7 +97,7 @@ def _excerpt(
     place: Place, mark: str, label: str | None, style: str, margin: int, width: int
 ) -> Iterator[_Line]:
     """A source line, marks under the place, and the label beside or below them."""
-    before, marked, after = _window(place, width - margin - 3)
+    before, marked, after = _window(place, min(width - margin - 3, _LONGEST_EXCERPT))
     yield [(f"{place.line:>{margin}} | ", _FRAME), ((before + marked + after).rstrip(), "")]
     gutter = (" " * margin + " | ", _FRAME)
     marks = " " * cell_len(before) + mark * max(1, cell_len(marked))

@@ -47,8 +47,44 @@ def _json(records: Sequence[Record]) -> None:
     print(f"[\n{rows}\n]" if rows else "[]")
 
 
+def _sarif(records: Sequence[Record]) -> None:
+    import json
+
+    from ptxtool.cli.sarif import sarif_log
+
+    print(json.dumps(sarif_log(records), indent=2))
+
+
+def _escaped(text: str, also: str = "") -> str:
+    """Text as the data of a workflow command, or with `also` as one of its properties."""
+    text = text.translate({ord(each): f"%{ord(each):02X}" for each in "%\r\n" + also})
+    return printable(text)
+
+
+def _github(records: Sequence[Record]) -> None:
+    for each in records:
+        place = each.place
+        properties = {
+            "title": f"ptxtool {each.code} {each.name}",
+            "file": place.file,
+            "line": place.line,
+            "endLine": place.end_line,
+        }
+        if place.line == place.end_line:  # GitHub takes columns only within one line.
+            properties |= {"col": place.column, "endColumn": place.end_column}
+        written = ",".join(
+            f"{key}={_escaped(str(value), ':,')}" for key, value in properties.items()
+        )
+        text = f"{place.file}:{place.line}:{place.column}: {each.message}"
+        text += f"\nhelp: {each.help}" if each.help else ""
+        level = "notice" if each.severity == "note" else each.severity
+        print(f"::{level} {written}::{_escaped(text)}")
+
+
 FORMATS: dict[str, Callable[[Sequence[Record]], None]] = {
     "full": _full,
     "concise": _concise,
     "json": _json,
+    "sarif": _sarif,
+    "github": _github,
 }

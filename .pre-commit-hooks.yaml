@@ -1,0 +1,27 @@
+# `--no-deps` leaves out the compilers; the packages after it are all that the hooks import.
+- id: ptxtool-check
+  name: ptxtool check
+  description: Find errors and hazards in PTX, in CUDA inline asm and in Python kernels.
+  entry: ptxtool check --force-exclude
+  language: python
+  files: (?i)\.(ptx|cu|cuh|py)$
+  require_serial: true
+  additional_dependencies: &light
+    - --no-deps
+    - click>=8.2
+    - lark>=1.2
+    - pathspec>=0.12
+    - rich>=13.7
+    - colorama; sys_platform == "win32"
+    - markdown-it-py
+    - mdurl
+    - pygments
+
+- id: ptxtool-fmt
+  name: ptxtool fmt
+  description: Give PTX files the canonical layout.
+  entry: ptxtool fmt --force-exclude
+  language: python
+  files: (?i)\.ptx$
+  require_serial: true
+  additional_dependencies: *light

@@ -1,0 +1,172 @@
+"""Checking many files: from the cache where possible, and over the cores where it pays."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from ptxtool.api.check import Options, check_input
+from ptxtool.api.load import Content, read
+from ptxtool.api.records import Record
+from ptxtool.toolchain import Progress, cache, cores
+
+_FILE_COST = 2_000
+"""What opening and setting up for a file costs, in bytes of PTX."""
+_WORTH_A_POOL = 1_000_000
+"""The least work, beside the largest file, that repays starting processes."""
+_CHUNK = 100_000
+_MOST_GARBAGE = 1_000_000
+"""With the collector off, how many objects may pile up between files."""
+
+
+class Task(NamedTuple):
+    """One file to check, and perhaps fix. `data` is its content, if that is not on disk."""
+
+    name: str
+    options: Options
+    defines: tuple[tuple[str, str], ...] = ()
+    fix: bool = False
+    data: bytes | None = None
+
+
+class Outcome(NamedTuple):
+    """What came of a task. `fixed_data` is the fixed content of a task that is not on disk."""
+
+    records: Sequence[Record] = ()
+    skipped: Sequence[str] = ()
+    fixed: int = 0
+    fixed_data: bytes | None = None
+    failure: Exception | None = None
+
+
+class InternalError(Exception):
+    """A fault of ptxtool's own, met in one file."""
+
+
+def _own_version() -> str:
+    """Changes whenever the checker's code or tables do, as between installs from git."""
+    from ptxtool.resources import GRAMMAR
+
+    stamps = [sys.version]
+    for top in {Path(__file__).parent.parent, GRAMMAR}:
+        for folder, inner, names in os.walk(top):
+            inner[:] = [name for name in inner if name != "__pycache__"]
+            for name in names:
+                with suppress(OSError):
+                    status = os.stat(f"{folder}/{name}")  # noqa: PTH116 - this is start-up time
+                    stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
+    return cache.key_for(*sorted(stamps))
+
+
+def _content(task: Task) -> Content:
+    data = read(Path(task.name)).data if task.data is None else task.data
+    return Content(task.name, data, task.defines)
+
+
+def _key(version: str, content: Content, options: Options) -> str:
+    return cache.key_for(version, repr((content.name, content.defines, options)), content.data)
+
+
+def _remembered(task: Task, version: str) -> Outcome | None:
+    import json
+
+    try:
+        entry = cache.load(_key(version, _content(task), task.options))
+        rows, skipped = json.loads(entry or b"")
+        records = [Record.from_json(row) for row in rows]
+    except (OSError, MemoryError, ValueError, TypeError):
+        return None
+    return None if task.fix and any(each.fix for each in records) else Outcome(records, skipped)
+
+
+def _check(task: Task, version: str | None) -> Outcome:
+    content, fixed = _content(task), 0
+    report = check_input(content, task.options)
+    if task.fix and any(each.fix for each in report.diagnostics):
+        from ptxtool.api.fix import fix
+        from ptxtool.toolchain.files import write_atomically
+
+        content, fixed = fix(content, task.options)
+        if fixed and task.data is None:
+            write_atomically(task.name, content.data)
+        report = check_input(content, task.options)
+    records = [Record.of(each) for each in report.diagnostics]
+    if version:
+        import json
+
+        entry = json.dumps([records, report.skipped]).encode()
+        cache.store(_key(version, content, task.options), entry)
+    return Outcome(records, report.skipped, fixed, None if task.data is None else content.data)
+
+
+def _attempt(task: Task, version: str | None) -> Outcome:
+    """A task's outcome, whatever happens: one bad file never stops the others."""
+    if gc.get_count()[0] > _MOST_GARBAGE:
+        gc.collect()
+    try:
+        return _check(task, version)
+    except OSError as error:
+        return Outcome(failure=error)
+    except MemoryError:
+        return Outcome(failure=InternalError(f"{task.name}: out of memory"))
+    except Exception as error:
+        problem = f"{task.name}: ptxtool itself failed here, which is a bug: {error!r}"
+        return Outcome(failure=InternalError(problem))
+
+
+def _attempt_each(tasks: dict[int, Task], version: str | None) -> dict[int, Outcome]:
+    return {index: _attempt(task, version) for index, task in tasks.items()}
+
+
+def _cost(task: Task) -> int:
+    with suppress(OSError, ValueError):
+        return _FILE_COST + Path(task.name).stat().st_size
+    return _FILE_COST
+
+
+def _is_stream(task: Task) -> bool:
+    """Whether the file is a pipe or the like, which can be read only once."""
+    return task.data is None and not os.path.isfile(task.name)  # noqa: PTH113 - never raises
+
+
+def _chunks(tasks: dict[int, Task], costs: dict[int, int]) -> Iterator[dict[int, Task]]:
+    """The tasks in handfuls of about equal work, the largest first."""
+    chunk, size = {}, 0
+    for index in sorted(tasks, key=lambda index: -costs[index]):
+        chunk[index] = tasks[index]
+        size += costs[index]
+        if size >= _CHUNK:
+            yield chunk
+            chunk, size = {}, 0
+    if chunk:
+        yield chunk
+
+
+def check_all(tasks: Sequence[Task], progress: Progress | None = None) -> list[Outcome]:
+    """The outcome of each task, in order."""
+    version = _own_version() if cache.enabled() else None
+    files = {index: task for index, task in enumerate(tasks) if not _is_stream(task)}
+    done: dict[int, Outcome] = {}
+    for index, task in files.items() if version else ():
+        if outcome := _remembered(task, str(version)):
+            done[index] = outcome
+    left = {index: task for index, task in files.items() if index not in done}
+    costs = {index: _cost(task) for index, task in left.items()}
+    if cores() > 1 and sum(costs.values()) - max(costs.values(), default=0) >= _WORTH_A_POOL:
+        from ptxtool.api.workers import spread
+
+        for outcomes in spread(_attempt_each, [(chunk, version) for chunk in _chunks(left, costs)]):
+            done |= outcomes or {}
+            if progress:
+                progress(len(done), len(tasks))
+    for index, task in enumerate(tasks):
+        if index not in done:
+            done[index] = _attempt(task, version)
+            if progress:
+                progress(len(done), len(tasks))
+    return [done[index] for index in range(len(tasks))]

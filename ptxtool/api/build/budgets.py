@@ -1,0 +1,144 @@
+"""Gates on what kernels use: fixed budgets, and a comparison with an earlier build."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from ptxtool.api import UsageError
+from ptxtool.api.build import rules
+from ptxtool.api.build.blame import definition_of
+from ptxtool.api.build.result import Build, KernelReport
+from ptxtool.diagnostics import Diagnostic, Rule
+
+BASELINE_VERSION = 1
+
+Baseline: TypeAlias = dict[tuple[str, str], dict[str, float | None]]
+"""The measures of each kernel, by its name and GPU."""
+
+_WORSE = {
+    "registers": +1,
+    "spill_stores": +1,
+    "spill_loads": +1,
+    "stack": +1,
+    "shared": +1,
+    "constant": +1,
+    "instructions": 0,
+    "occupancy": -1,
+}
+"""The measures in a baseline, each with the direction of change that fails the build."""
+
+
+class Change(NamedTuple):
+    """One difference from a baseline. The measure `kernel` is 1 where there is one, else 0."""
+
+    kernel: str
+    arch: str
+    measure: str
+    before: float | None
+    after: float | None
+    regression: bool
+
+    def __str__(self) -> str:
+        if self.measure == "kernel":
+            return "new" if self.after else "gone"
+        before, after = (self._shown(each) for each in (self.before, self.after))
+        return f"{self.measure.replace('_', ' ')} {before} -> {after}"
+
+    def _shown(self, value: float | None) -> str:
+        if value is None:
+            return "unbounded" if self.measure == "stack" else "unknown"
+        return f"{value:.0%}" if self.measure == "occupancy" else str(value)
+
+
+def _finding(build: Build, rule: Rule, kernel: str, message: str, advice: str) -> Diagnostic:
+    return Diagnostic(rule, definition_of(kernel, build._units), message, advice)
+
+
+def over_budget(
+    build: Build, registers: Sequence[tuple[str, int]], no_spills: bool
+) -> Iterator[Diagnostic]:
+    """The kernels that break a budget. The last pattern that fits a name gives its registers."""
+    for each in build.kernels:
+        fitting = [most for pattern, most in registers if fnmatchcase(each.name, pattern)]
+        if fitting and each.registers > fitting[-1]:
+            message = f"`{each.name}` uses {each.registers} registers on {each.arch}"
+            advice = f"`--maxrregcount {fitting[-1]}` or `.maxnreg` makes it fit, and may spill"
+            message += f", and the budget is {fitting[-1]}"
+            yield _finding(build, rules.REGISTER_BUDGET, each.name, message, advice)
+        if no_spills and (each.spill_stores or each.spill_loads):
+            message = (
+                f"`{each.name}` spills on {each.arch}: {each.spill_stores} bytes of stores and "
+                f"{each.spill_loads} of loads"
+            )
+            advice = f"allow it more than {each.registers} registers, or keep fewer values live"
+            yield _finding(build, rules.SPILLS, each.name, message, advice)
+
+
+def _measures(kernel: KernelReport) -> dict[str, float | None]:
+    return {measure: getattr(kernel, measure) for measure in _WORSE}
+
+
+def baseline_text(build: Build) -> str:
+    """A build's measures, as the JSON that `read_baseline` takes."""
+    kernels = [{"name": k.name, "arch": k.arch, **_measures(k)} for k in build.kernels]
+    return json.dumps({"version": BASELINE_VERSION, "kernels": kernels}, indent=2) + "\n"
+
+
+def read_baseline(path: Path) -> Baseline:
+    """Raises `OSError`, or `UsageError` if the file is not a baseline that we know."""
+    data = path.read_bytes()
+    try:
+        stored = json.loads(data)
+        version = stored["version"]
+        if version == BASELINE_VERSION:
+            return {
+                (str(each["name"]), str(each["arch"])): {
+                    measure: None if each[measure] is None else each[measure] + 0
+                    for measure in _WORSE
+                }
+                for each in stored["kernels"]
+            }
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise UsageError(f"{path} is not a baseline; make one with `--save-baseline`") from None
+    raise UsageError(
+        f"{path} is a baseline of version {version!r}, and this ptxtool reads {BASELINE_VERSION}"
+    )
+
+
+def changes(build: Build, baseline: Baseline) -> list[Change]:
+    """How a build differs from a baseline, on the GPUs that it was built for."""
+    found = []
+    for kernel in build.kernels:
+        old = baseline.get((kernel.name, kernel.arch))
+        if old is None:
+            found.append(Change(kernel.name, kernel.arch, "kernel", 0, 1, False))
+            continue
+        for measure, after in _measures(kernel).items():
+            if (before := old[measure]) != after:
+                worse = _is_worse(measure, before, after)
+                found.append(Change(kernel.name, kernel.arch, measure, before, after, worse))
+    built = {(kernel.name, kernel.arch) for kernel in build.kernels}
+    gone = [key for key in baseline if key not in built and key[1] in build.cubins]
+    return found + [Change(name, arch, "kernel", 1, 0, False) for name, arch in gone]
+
+
+def _is_worse(measure: str, before: float | None, after: float | None) -> bool:
+    if before is None or after is None:
+        return measure == "stack" and after is None
+    return (after - before) * _WORSE[measure] > 0
+
+
+def regressions(build: Build, found: Sequence[Change]) -> Iterator[Diagnostic]:
+    """One finding for each kernel and GPU that got worse."""
+    worse: dict[tuple[str, str], list[str]] = {}
+    for change in found:
+        if change.regression:
+            worse.setdefault((change.kernel, change.arch), []).append(str(change))
+    for (kernel, arch), texts in worse.items():
+        message = f"`{kernel}` is worse than its baseline on {arch}: {', '.join(texts)}"
+        advice = "if that is meant, run again with `--save-baseline` in place of `--baseline`"
+        yield _finding(build, rules.REGRESSION, kernel, message, advice)

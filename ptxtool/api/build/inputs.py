@@ -1,0 +1,133 @@
+"""The inputs of a build, each turned into what the tools take: PTX text or a binary."""
+
+from __future__ import annotations
+
+import re
+from functools import cached_property
+
+from ptxtool.api.build.rules import UNLINKABLE_INPUT
+from ptxtool.api.load import (
+    Content,
+    Input,
+    decode_ptx,
+    is_llvm,
+    language_of,
+    load_module,
+    load_program,
+    read,
+)
+from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
+from ptxtool.ir import Module, Target
+from ptxtool.toolchain.cubin import MAGIC, Cubin
+
+_ARCHIVE = b"!<arch>\n"
+_TARGET = re.compile(r"//[^\r\n]*|/\*.*?(?:\*/|\Z)|\.target\b(?=([^.]{0,400}))", re.DOTALL)
+
+
+class Text:
+    """PTX on its way to the assembler: the user's own, or printed from what they wrote.
+
+    Nothing is parsed unless a message needs it, so that no mistake of the checker's stops a build.
+    """
+
+    def __init__(self, source: Source, data: bytes, original: Input, module: Module | None = None):
+        self.source = source
+        self.data = data
+        self.original = original
+        self.mended: list[Diagnostic] = []
+        self._module = module
+
+    @cached_property
+    def module(self) -> Module:
+        """As much of it as can be read, with spans in the user's own file where there is one."""
+        from ptxtool.parser import parse
+
+        return self._module or parse(self.source)[0]
+
+    @cached_property
+    def target(self) -> Target | None:
+        """What `.target` names."""
+        directive = next((each[1] for each in _TARGET.finditer(self.source.text) if each[1]), "")
+        named = map(Target.named, re.findall(r"\w+", re.sub(r"//.*|/\*.*?\*/", "", directive)))
+        return next(filter(None, named), None)
+
+
+class Binary:
+    """A relocatable cubin, or a library of them, on its way to the linker."""
+
+    def __init__(self, content: Content) -> None:
+        self.source = Source(content.name, "")
+        self.data = content.data
+        self.is_library = content.data.startswith(_ARCHIVE)
+        self.target: Target | None = None
+        if self.is_library:
+            return
+        try:
+            cubin = Cubin(content.data)
+        except ValueError as error:
+            raise self.refusal(f"this ELF file cannot be linked: {error}") from None
+        if not cubin.relocatable:
+            raise self.refusal("this cubin is already linked, so it cannot be an input")
+        self.target = Target(cubin.arch_number)
+
+    def refusal(self, message: str) -> PtxError:
+        """The error for a binary that is of no use."""
+        advice = "build its source with `-c`, for the same `--arch`"
+        return PtxError([Diagnostic(UNLINKABLE_INPUT, Span(self.source, 0, 0), message, advice)])
+
+
+Unit = Text | Binary
+
+
+def opened(source: Input) -> Content | Source | Module:
+    """An input, read once however many GPUs it is built for."""
+    return source if isinstance(source, Source | Module) else read(source)
+
+
+def follows_arch(source: Content | Source | Module) -> bool:
+    """Whether an input is in a language that names no target, so that each GPU gets its own PTX."""
+    if isinstance(source, Module) or _is_binary(source):
+        return False
+    return is_llvm(source) or language_of(source.name) != "ptx"
+
+
+def _is_binary(source: object) -> bool:
+    return isinstance(source, Content) and source.data.startswith((MAGIC, _ARCHIVE))
+
+
+def unit_for(source: Content | Source | Module, arch: Target | None, via_llvm: bool) -> Unit:
+    """An input as the tools take it. `arch` is for the languages that name no target."""
+    if isinstance(source, Content) and _is_binary(source):
+        return Binary(source)
+    if isinstance(source, Content) and is_llvm(source):
+        from ptxtool.api.lower import compile_llvm
+
+        return _generated(source.name, compile_llvm(source, arch, optimize=True, emit="ptx"), None)
+    if via_llvm:
+        from ptxtool.api.lower import compile_program
+
+        program = load_program(source, arch)
+        made = compile_program(program, optimize=True, emit="ptx")
+        return _generated(program.module.source.name, made, program.module)
+    if isinstance(source, Module) or follows_arch(source):
+        from ptxtool.ir.printer import to_ptx
+
+        module = load_module(source, arch)
+        return _generated(module.source.name, to_ptx(module).encode(errors="replace"), module)
+    return _written(source)
+
+
+def _written(source: Content | Source) -> Text:
+    """The user's own PTX, with the same lines, stored in a way that the assembler takes."""
+    text, faults = decode_ptx(source)
+    if text is None:  # The assembler has the last word, on this too.
+        assert isinstance(source, Content)
+        return Text(Source(source.name, ""), source.data, source)
+    unit = Text(text, re.sub(r"\r\n?", "\n", text.text).encode(errors="replace"), source)
+    unit.mended = faults
+    return unit
+
+
+def _generated(name: str, ptx: bytes, module: Module | None) -> Text:
+    source = Source(f"{name} (as PTX)", ptx.decode())
+    return Text(source, ptx, module or source, module)

@@ -1,0 +1,156 @@
+"""The stages of a build: choose the GPUs, assemble, link, pack, measure."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ptxtool.api.build import blame
+from ptxtool.api.build.inputs import Binary, Text, Unit, follows_arch, opened, unit_for
+from ptxtool.api.build.result import Build, kernel_reports
+from ptxtool.api.load import Input
+from ptxtool.diagnostics import Diagnostic, PtxError, Severity
+from ptxtool.ir import Target
+from ptxtool.toolchain import Progress, ToolError
+from ptxtool.toolchain.backends import BACKENDS, Flags, fatbin_job
+from ptxtool.toolchain.jobs import run_jobs
+from ptxtool.toolchain.ptxas import lowest_arch
+
+DEFAULT_ARCH = Target(90)
+
+
+class Plan(NamedTuple):
+    """How to build."""
+
+    archs: tuple[Target, ...] = ()
+    relocatable: bool = False
+    fatbin: bool = False
+    backend: str = "ptxas"
+    via_llvm: bool = False
+    flags: Flags = Flags()
+
+
+@dataclass(slots=True)
+class _Line:
+    """The work for one GPU: its units, the binary that each has become, and in the end a cubin."""
+
+    arch: Target
+    units: list[Unit]
+    binaries: dict[Unit, bytes] = field(default_factory=dict)
+    log: str = ""
+    cubin: bytes = b""
+
+    @property
+    def needs_linking(self) -> bool:
+        return len(self.units) > 1 or isinstance(self.units[0], Binary)
+
+
+def run_build(sources: Sequence[Input], plan: Plan, progress: Progress | None = None) -> Build:
+    """Raises `PtxError` if the tools refuse the code, and `ToolError` if they fail."""
+    build = Build()
+    lines = _lines(sources, plan, build.notes)
+    _settle(build, _assemble(lines, plan, progress))
+    _settle(build, _link([line for line in lines if line.needs_linking], plan, progress))
+    for line in lines:
+        build.cubins[str(line.arch)] = line.cubin
+        build.kernels += kernel_reports(line.cubin, line.arch, line.log)
+    if plan.fatbin:
+        build.fatbin = _pack(lines, plan, build.notes)
+    build._units = lines[0].units
+    return build
+
+
+def _settle(build: Build, found: list[Diagnostic]) -> None:
+    """Keep each finding once, however many GPUs gave it, and stop if one is an error."""
+    unique = {str(each): each for each in build.diagnostics + found}
+    build.diagnostics = list(unique.values())
+    if any(each.severity is Severity.ERROR for each in found):
+        raise PtxError(build.diagnostics)
+
+
+def _lines(sources: Sequence[Input], plan: Plan, notes: list[str]) -> list[_Line]:
+    inputs = [opened(each) for each in sources]
+    anew = [follows_arch(each) for each in inputs]
+    first = plan.archs[0] if plan.archs else None
+    units = [unit_for(each, first, plan.via_llvm) for each in inputs]
+    lines = []
+    for arch in plan.archs or [_default_arch(units, anew, notes)]:
+        own = [
+            unit_for(each, arch, plan.via_llvm) if again and unit.target != arch else unit
+            for each, unit, again in zip(inputs, units, anew, strict=True)
+        ]
+        lines.append(_Line(arch, own))
+    return lines
+
+
+def _default_arch(units: list[Unit], generated: list[bool], notes: list[str]) -> Target:
+    """The newest target that an input names; what we generate follows what we were given."""
+    given = [unit for unit, made in zip(units, generated, strict=True) if not made]
+    named = [each.target for each in given if each.target] or [each.target for each in units]
+    target = max(filter(None, named), default=DEFAULT_ARCH)
+    arch = lowest_arch(target)
+    if arch != target:
+        notes.append(f"ptxas no longer builds for {target}; building for {arch}")
+    return arch
+
+
+def _assemble(lines: list[_Line], plan: Plan, progress: Progress | None) -> list[Diagnostic]:
+    backend, found = BACKENDS[plan.backend], []
+    work = [(line, unit) for line in lines for unit in line.units if isinstance(unit, Text)]
+    jobs = [
+        backend.assemble(unit.data, line.arch, plan.flags, plan.relocatable or line.needs_linking)
+        for line, unit in work
+    ]
+    for (line, unit), job, result in zip(work, jobs, run_jobs(jobs, progress), strict=True):
+        said = blame.findings(result, dict.fromkeys(job.inputs, unit), job.tool)
+        found += said if result.output else blame.explained(unit, line.arch, said)
+        line.cubin = line.binaries[unit] = result.output or b""
+        line.log += result.log
+    return found
+
+
+def _link(lines: list[_Line], plan: Plan, progress: Progress | None) -> list[Diagnostic]:
+    jobs, names = [], [_link_names(line) for line in lines]
+    for line, named in zip(lines, names, strict=True):
+        objects = {name: line.binaries.get(unit, unit.data) for name, unit in named.items()}
+        jobs.append(BACKENDS[plan.backend].link(objects, line.arch, plan.flags, plan.relocatable))
+    found = []
+    for line, named, job, result in zip(lines, names, jobs, run_jobs(jobs, progress), strict=True):
+        found += blame.findings(result, named, job.tool)
+        line.cubin = result.output or b""
+    return found
+
+
+def _link_names(line: _Line) -> dict[str, Unit]:
+    """A file name for each unit, for the linker. It would pass over a cubin for the wrong GPU."""
+    named = {}
+    for number, unit in enumerate(line.units):
+        library = isinstance(unit, Binary) and unit.is_library
+        if isinstance(unit, Binary) and unit.target and not _runs_on(unit.target, line.arch):
+            raise unit.refusal(f"this cubin is for {unit.target}, not {line.arch}")
+        named[f"input{number}.{'a' if library else 'cubin'}"] = unit
+    return named
+
+
+def _runs_on(built: Target, arch: Target) -> bool:
+    return built.number // 10 == arch.number // 10 and built.number <= arch.number
+
+
+def _pack(lines: list[_Line], plan: Plan, notes: list[str]) -> bytes:
+    """A fatbin of the cubins, and of the newest PTX that later GPUs can take."""
+    texts = [
+        (unit.target, unit.data)
+        for line in lines
+        if not line.needs_linking and isinstance(unit := line.units[0], Text) and unit.target
+    ]
+    ptx = sorted(texts, key=lambda each: (not each[0].suffix, each[0]))[-1:]
+    if not ptx:
+        notes.append("the fatbin holds no PTX, because the driver does not link separate modules")
+    elif ptx[0][0].suffix:
+        notes.append(f"the fatbin's PTX is for {ptx[0][0]}, which later GPUs cannot all take")
+    cubins = {line.arch: line.cubin for line in lines}
+    [result] = run_jobs([fatbin_job(cubins, dict(ptx), plan.relocatable)])
+    if result.output is None:
+        raise ToolError(f"fatbinary failed: {result.log.strip()}")
+    return result.output

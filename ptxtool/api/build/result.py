@@ -1,0 +1,81 @@
+"""What a build gives."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ptxtool.api.build.inputs import Unit
+from ptxtool.diagnostics import Diagnostic
+from ptxtool.ir import Target
+from ptxtool.toolchain.cubin import read_output
+from ptxtool.toolchain.logs import spills
+from ptxtool.toolchain.occupancy import occupancy
+
+
+@dataclass(frozen=True, slots=True)
+class KernelReport:
+    """What one kernel uses on one GPU, the functions that it calls included. Sizes are bytes.
+
+    The spills are None for a kernel that came as a cubin, and `stack` where recursion leaves it
+    unbounded. `occupancy` is the share of a multiprocessor's warps that blocks of `block` threads
+    fill, and `limited_by` is `warps`, `blocks`, `registers`, `shared` or `barriers`.
+    """
+
+    name: str
+    arch: str
+    registers: int
+    spill_stores: int | None
+    spill_loads: int | None
+    stack: int | None
+    shared: int
+    constant: int
+    instructions: int
+    block: int
+    occupancy: float
+    limited_by: str
+
+
+@dataclass(slots=True)
+class Build:
+    """A cubin for each GPU by name, the fatbin if one was asked for, and the tools' warnings."""
+
+    cubins: dict[str, bytes] = field(default_factory=dict, repr=False)
+    fatbin: bytes | None = field(default=None, repr=False)
+    kernels: list[KernelReport] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    _units: Sequence[Unit] = field(default=(), repr=False)
+
+    @property
+    def cubin(self) -> bytes:
+        """The cubin of a build for one GPU."""
+        if len(self.cubins) != 1:
+            raise ValueError(f"choose one of `cubins`: {', '.join(self.cubins)}")
+        return next(iter(self.cubins.values()))
+
+
+def kernel_reports(cubin: bytes, arch: Target, log: str) -> list[KernelReport]:
+    """Each kernel of a cubin. Only the assembler's log knows of spills."""
+    spilled, reports = spills(log), []
+    for kernel in read_output(cubin).kernels():
+        each = [spilled[name] for name in kernel.functions if name in spilled]
+        known = kernel.name in spilled
+        filled = occupancy(kernel, arch)
+        reports.append(
+            KernelReport(
+                kernel.name,
+                str(arch),
+                kernel.registers,
+                sum(stores for stores, _ in each) if known else None,
+                sum(loads for _, loads in each) if known else None,
+                kernel.stack,
+                kernel.shared,
+                kernel.constant,
+                kernel.instructions,
+                filled.block,
+                round(filled.share, 4),
+                filled.limit,
+            )
+        )
+    return reports

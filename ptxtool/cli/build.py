@@ -1,0 +1,182 @@
+"""`ptxtool build`."""
+
+import os
+import sys
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+
+import click
+
+from ptxtool.api import UsageError
+from ptxtool.api.build import budgets
+from ptxtool.api.build.pipeline import Plan, run_build
+from ptxtool.api.build.result import Build
+from ptxtool.api.config import Configs
+from ptxtool.cli import common
+from ptxtool.cli.build_report import REPORTS
+from ptxtool.cli.progress import progress_bar
+from ptxtool.diagnostics import PtxError
+from ptxtool.ir import Target
+from ptxtool.toolchain.backends import BACKENDS, Flags
+from ptxtool.toolchain.files import write_together
+
+
+@click.command("build")
+@click.argument("files", nargs=-1, required=True, type=common.FILE, metavar="FILE...")
+@click.option(
+    "--arch",
+    "archs",
+    type=common.ARCH,
+    multiple=True,
+    help="The GPU to build for. Repeatable.  [default: the file's .target]",
+)
+@click.option(
+    "-o",
+    "--output",
+    type=common.FILE,
+    help="A cubin, a .fatbin or a folder.  [default: named after the first FILE]",
+)
+@click.option("-c", "relocatable", is_flag=True, help="Make relocatable code, to link later.")
+@click.option(
+    "--backend",
+    type=click.Choice(list(BACKENDS)),
+    default="ptxas",
+    help="What assembles and links.  [default: ptxas]",
+)
+@click.option("--via-llvm", is_flag=True, help="Optimise with LLVM first.")
+@click.option(
+    "--opt-level",
+    type=click.IntRange(0, 3),
+    metavar="N",
+    help="The assembler's optimisation level.",
+)
+@click.option(
+    "--maxrregcount",
+    type=click.IntRange(1, 255),
+    metavar="N",
+    help="Limit registers per thread, spilling if need be.",
+)
+@click.option("-lineinfo", "--lineinfo", is_flag=True, help="Keep line numbers, for profilers.")
+@click.option("-g", "debug", is_flag=True, help="Keep debug information, and do not optimise.")
+@click.option(
+    "-Xptxas",
+    "extra",
+    multiple=True,
+    metavar="OPTIONS",
+    help="Pass these on to ptxas, split at commas and spaces. Repeatable.",
+)
+@click.option(
+    "--register-budget",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Fail if a kernel uses more registers.",
+)
+@click.option("--no-spills/--allow-spills", default=None, help="Fail if a kernel spills.")
+@click.option(
+    "--baseline",
+    type=common.FILE,
+    help="Show what differs from this, and fail on what is worse.",
+)
+@click.option("--save-baseline", type=common.FILE, help="Record the kernels' resources here.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(list(REPORTS)),
+    default="full",
+    help="How to print the report.  [default: full]",
+)
+@common.DEFINES
+@common.CONFIG
+def command(
+    files: tuple[str, ...],
+    archs: tuple[Target, ...],
+    output: str | None,
+    relocatable: bool,
+    backend: str,
+    via_llvm: bool,
+    opt_level: int | None,
+    maxrregcount: int | None,
+    lineinfo: bool,
+    debug: bool,
+    extra: tuple[str, ...],
+    register_budget: int | None,
+    no_spills: bool | None,
+    baseline: str | None,
+    save_baseline: str | None,
+    form: str,
+    defines: tuple[tuple[str, str], ...],
+    configs: Configs,
+) -> None:
+    """Assemble and link to a cubin, and report what kernels use.
+
+    A FILE is PTX, a relocatable cubin, Python kernels or LLVM IR. Several are linked into one.
+
+    \b
+    Examples:
+      ptxtool build saxpy.ptx --arch sm_90
+      ptxtool build main.ptx helpers.ptx -o app.cubin
+      ptxtool build saxpy.ptx --arch sm_80 --arch sm_90 -o saxpy.fatbin
+      ptxtool build saxpy.ptx --register-budget 32 --no-spills
+    """
+    config = configs.for_file(files[0])
+    archs = tuple(dict.fromkeys(archs)) or config.arch
+    fatbin = (output or "").lower().endswith(".fatbin")
+    if len(archs) > 1 and output and not fatbin and not _can_be_folder(output):
+        raise UsageError(f"with several targets, `-o` is a folder or a `.fatbin`, not `{output}`")
+    words = tuple(word for each in extra for word in each.replace(",", " ").split())
+    flags = Flags(opt_level, maxrregcount, lineinfo, debug, words)
+    plan = Plan(archs, relocatable, fatbin, backend, via_llvm, flags)
+    old = budgets.read_baseline(Path(baseline)) if baseline else None
+    sources = [common.read_input(file)._replace(defines=defines) for file in files]
+
+    try:
+        with progress_bar("building") as progress:
+            build = run_build(sources, plan, progress)
+    except PtxError as error:
+        REPORTS[form](Build(diagnostics=error.diagnostics), [], [])
+        sys.exit(1)
+
+    changes = [] if old is None else budgets.changes(build, old)
+    registers = [("*", register_budget)] if register_budget else config.register_budget
+    broken = [
+        *budgets.over_budget(
+            build, registers, config.no_spills if no_spills is None else no_spills
+        ),
+        *budgets.regressions(build, changes),
+    ]
+    build.diagnostics += broken
+    outputs = {} if broken else _outputs(build, files[0], output)
+    if save_baseline and not broken:
+        outputs[save_baseline] = budgets.baseline_text(build).encode()
+    _write(outputs, files)
+    with redirect_stdout(sys.stderr) if "-" in outputs else nullcontext():
+        REPORTS[form](build, changes, list(outputs))
+    sys.exit(1 if broken else 0)
+
+
+def _can_be_folder(output: str) -> bool:
+    path = Path(output)
+    return path.is_dir() or not (path.exists() or output == "-" or path.suffix.lower() == ".cubin")
+
+
+def _outputs(build: Build, first: str, output: str | None) -> dict[str, bytes]:
+    """Each file to write. Makes the folder that they go in."""
+    stem = "out" if first == "-" else Path(first).stem
+    if output and build.fatbin:
+        return {output: build.fatbin}
+    is_folder = output and (output.endswith(("/", os.sep)) or Path(output).is_dir())
+    if len(build.cubins) == 1 and not is_folder:
+        return {output or f"{stem}.cubin": build.cubin}
+    folder = Path(output or "")
+    folder.mkdir(parents=True, exist_ok=True)
+    return {str(folder / f"{stem}.{arch}.cubin"): data for arch, data in build.cubins.items()}
+
+
+def _write(outputs: dict[str, bytes], inputs: tuple[str, ...]) -> None:
+    files = {Path(name): data for name, data in outputs.items() if name != "-"}
+    for path in files:
+        if path.is_file() and any(each != "-" and path.samefile(each) for each in inputs):
+            raise UsageError(f"the output `{path}` is also an input; name another with `-o`")
+    write_together(files)
+    if "-" in outputs:
+        common.write_output("-", outputs["-"])
