@@ -40,6 +40,8 @@ def common_type(types: list[Type]) -> Type | None:
     distinct = set(types)
     if len(distinct) == 1:
         return types[0]
+    if {each.name for each in distinct} == {"pred", "b32"}:
+        return TYPES["b32"]  # ptxas takes a predicate here for 32 bits.
     typed = {each.is_integer for each in distinct if each.kind is not Kind.BITS}
     if len({each.bits for each in distinct}) > 1 or len(typed) > 1:
         return None

@@ -47,6 +47,7 @@ Lookup: TypeAlias = Callable[[str], object]
 """What a name stands for: a node, a special register, or `None` for any register at all."""
 
 VECTOR_SELECTORS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
+_INDEXING = ("ld", "ldu", "st")
 _WIDE = (Space.GENERIC, Space.GLOBAL)
 _GENERIC_WINDOWS = (Space.GLOBAL, Space.SHARED, Space.LOCAL)
 
@@ -221,10 +222,12 @@ class Judge(NamedTuple):
             return
         if not isinstance(symbol, Variable | Function) or name.selector:
             raise self.wrong_kind("a register", name)
+        if isinstance(symbol, Function) and self.slot.role is Role.IN and "reg" not in allows:
+            return  # To ptxas, a function's name is a constant of no type.
         if "symbol" not in allows:
             help = f"`{name}` is in memory: `ld` and `st` reach its value, `mov` takes its address"
             raise self.wrong_kind("a register", name, help)
-        if wanted and (not wanted.is_integer or (opaque and wanted.bits != 64)):
+        if wanted and (not wanted.is_integer or (opaque and wanted.name != "u64")):
             text = f"`{self.spelling}` takes `{wanted}` here, but the address of `{name}` is `.u64`"
             raise self.fault(rules.OPERAND_TYPE, text, name)
         moved = self.spelling.startswith("mov") and wanted and wanted.bits == 32
@@ -309,7 +312,7 @@ class Judge(NamedTuple):
 
     def _address(self, operand: Operand) -> None:
         slot = self.slot
-        if isinstance(operand, Element) and not slot.rest:
+        if isinstance(operand, Element) and self.spelling.partition(".")[0] in _INDEXING:
             self._indexed(operand)
             self._base(operand.base)
             return
@@ -349,6 +352,8 @@ class Judge(NamedTuple):
         if not actual.is_integer or actual.bits > 64 or symbol.vector or base.selector:
             text = f"an address must be an integer, but `{base}` is `{actual}`"
             raise self.fault(rules.OPERAND_TYPE, text, base)
+        if "short" in self.slot.allows and actual.bits < 32:
+            raise self.fault(rules.OPERAND_WIDTH, f"`{base}` is too narrow for an address", base)
         if self.wanted:
             self._register_type(base, actual)
         elif actual.bits == 32 and self.slot.space in _WIDE and "short" not in self.slot.allows:

@@ -1,7 +1,7 @@
 """Matches a spelling's modifiers to a form's places.
 
 ptxas takes modifiers in any order after the instruction's name. Order counts only among those
-that could be confused: the types, the state spaces, and the matrix layouts.
+that could be confused: types, state spaces, matrix layouts and L2 eviction priorities.
 """
 
 from __future__ import annotations
@@ -32,6 +32,8 @@ def order_class(word: str) -> str | None:
         return "type"
     if word in ("row", "col"):
         return "layout"
+    if word.startswith("L2::evict"):
+        return "eviction"
     return "space" if space_of(word) else None
 
 

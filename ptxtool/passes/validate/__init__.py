@@ -11,7 +11,7 @@ from ptxtool.passes.validate.body import BodyChecker
 from ptxtool.passes.validate.instructions import InstructionChecker
 from ptxtool.passes.validate.module import check_module, without_echoes
 
-__all__ = ["validate"]
+__all__ = ["declare_outer", "validate"]
 
 _ANY_TARGET = Target(90)
 
@@ -30,9 +30,7 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
         if isinstance(statement, Alias):
             program.aliases[statement.name] = statement.aliasee
         elif isinstance(statement, Variable | Function):
-            known = program.symbols.get(statement.name)
-            if known is None or not _is_definition(known):
-                program.symbols[statement.name] = statement
+            declare_outer(program, statement)
             if isinstance(statement, Function) and statement.body is not None:
                 checker = BodyChecker(program, statement, instructions, found)
                 program.routines.setdefault(statement.name, checker.run())
@@ -42,6 +40,13 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
                 routine.symbols[name] = program.symbols[name]
     found += instructions.shortfalls.diagnostics(module)
     return program, without_echoes(module, found)
+
+
+def declare_outer(program: Program, declared: Variable | Function) -> None:
+    """Add a module-scope name, unless it is defined already."""
+    known = program.symbols.get(declared.name)
+    if known is None or not _is_definition(known):
+        program.symbols[declared.name] = declared
 
 
 def _is_definition(symbol: object) -> bool:

@@ -66,8 +66,8 @@ class BodyChecker:
         self._routine = Routine(function)
         self._instructions = instructions
         self._found = found
-        self._scopes = Scopes(program, self._routine)
-        self._undeclared = Undeclared(program.module, function, self._scopes)
+        self.scopes = Scopes(program, self._routine)
+        self._undeclared = Undeclared(program.module, function, self.scopes)
         self._frames: list[_Frame] = []
         self._labels: dict[Label, str | None] = {}
         self._loc: Loc | None = None
@@ -80,28 +80,44 @@ class BodyChecker:
     def run(self) -> Routine:
         """Check the whole body."""
         function = self._routine.function
-        self._scopes.enter()
+        self.open_scope()
         for parameter in (*function.results, *function.parameters):
-            if not self._scopes.clash(parameter):
-                self._scopes.declare(parameter)
-        self._open(function.body or [], None, [])
-        while self._frames:
-            if not self._advance(self._frames[-1]):
-                self._close()
+            if not self.scopes.clash(parameter):
+                self.scopes.declare(parameter)
+        self.feed(function.body or [])
+        self.close_scope()
         return self._routine
 
-    def _open(self, body: list[Statement], asm: InlineAsm | None, values: list[Operand]) -> None:
-        """Start on a scope. A label is in reach before its line, unless it hides a variable."""
-        self._frames.append(_Frame(iter(body), [], asm, values))
-        for label in [each for each in body if type(each) is Label]:
-            if isinstance(self._scopes.lookup(label.name), Label | None):
-                self._labels[label] = self._declare(label)
+    def open_scope(self) -> None:
+        """Begin a scope, for `feed` to fill."""
+        self.scopes.enter()
+        self._frames.append(_Frame(iter(()), [], None, []))
 
-    def _close(self) -> None:
+    def close_scope(self) -> None:
+        """End the innermost scope."""
         for key in self._frames.pop().remembered:
             self._kinds.pop(key, None)
             self._guards.pop(key, None)
-        self._scopes.leave()
+        self.scopes.leave()
+
+    def feed(self, body: list[Statement]) -> None:
+        """Check further statements of the innermost scope."""
+        frames, depth = self._frames, len(self._frames)
+        self._fill(body, None, [])
+        while (opened := self._advance(frames[-1])) or len(frames) > depth:
+            if not opened:
+                self.close_scope()
+
+    def announce(self, label: Label) -> None:
+        """Bring a label into reach ahead of its line."""
+        self._labels[label] = self.declare(label)
+
+    def _fill(self, body: list[Statement], asm: InlineAsm | None, values: list[Operand]) -> None:
+        """Give the innermost scope its statements, and its labels if they hide no variable."""
+        self._frames[-1] = _Frame(iter(body), self._frames[-1].remembered, asm, values)
+        for label in [each for each in body if type(each) is Label and each not in self._labels]:
+            if isinstance(self.scopes.lookup(label.name), Label | None):
+                self.announce(label)
 
     def _advance(self, frame: _Frame) -> bool:
         """Check statements until one opens a scope (true) or the scope ends."""
@@ -128,17 +144,17 @@ class BodyChecker:
         match statement:
             case Label():
                 known = statement in self._labels
-                if unique := self._labels[statement] if known else self._declare(statement):
+                if unique := self._labels[statement] if known else self.declare(statement):
                     self._routine.labels[unique] = here
             case Block(body):
-                self._scopes.enter()
-                self._open(body, frame.asm, frame.values)
+                self.open_scope()
+                self._fill(body, frame.asm, frame.values)
                 return True
             case InlineAsm():
                 self._inline_asm(statement)
                 return True
             case Variable() | Prototype() | Function():
-                self._declare(statement)
+                self.declare(statement)
             case TargetList():
                 self._target_list(statement)
             case Loc():
@@ -150,13 +166,14 @@ class BodyChecker:
             self._found += check_statement(statement, checker.version, checker.target)
         return False
 
-    def _declare(self, declared: Declaration) -> str | None:
-        if first := self._scopes.clash(declared):
+    def declare(self, declared: Declaration) -> str | None:
+        """Add a name to the innermost scope; gives its unique spelling unless it is a duplicate."""
+        if first := self.scopes.clash(declared):
             self._found.append(duplicate(declared, first))
             return None
-        if self._kinds and self._scopes.hides(declared):
+        if self._kinds and self.scopes.hides(declared):
             self._forget()
-        return self._scopes.declare(declared)
+        return self.scopes.declare(declared)
 
     def _forget(self) -> None:
         self._kinds.clear()
@@ -165,38 +182,38 @@ class BodyChecker:
     def _target_list(self, statement: TargetList) -> None:
         targets = []
         for name in statement.targets:
-            binding = self._scopes.use(name)
+            binding = self.scopes.use(name)
             if binding is None:
                 self._report_undeclared(name, statement.span, not statement.calls)
             elif not isinstance(binding.symbol, Function if statement.calls else Label):
                 message = f"`{name}` is not a {'function' if statement.calls else 'label'}"
                 self._found.append(Diagnostic(isa_rules.OPERAND_KIND, statement.span, message))
             targets.append(binding.unique if binding else name)
-        self._declare(replace(statement, targets=tuple(targets)))
+        self.declare(replace(statement, targets=tuple(targets)))
 
     def _inline_asm(self, asm: InlineAsm) -> None:
         """Open the statement's scope, where `$0` is one more name for its operand's register."""
-        outer = [self._scopes.use(o.value.name) for o in asm.operands if isinstance(o.value, Name)]
+        outer = [self.scopes.use(o.value.name) for o in asm.operands if isinstance(o.value, Name)]
         operands = [each._replace(value=self._renamed(each.value)) for each in asm.operands]
         guard = asm.guard and self._renamed(asm.guard)
         assert guard is None or isinstance(guard, Name | Not)
         body, values, bindings = list(asm.body), [], iter(outer)
-        self._scopes.enter()
+        self.open_scope()
         for index, operand in enumerate(asm.operands):
             value = operand.value
             if isinstance(value, Name) and (binding := next(bindings)):
                 value = Name(f"${index}", value.selector)
-                self._scopes.alias(value.name, binding)
+                self.scopes.alias(value.name, binding)
             values.append(value)
         if asm.guard:
             end = Label("$asm.end", span=asm.span)
             unless = asm.guard.operand if isinstance(asm.guard, Not) else Not(asm.guard)
             body = [Instruction("bra", (Name(end.name),), unless, *asm.span), Block(body), end]
-        self._open(body, replace(asm, operands=operands, guard=guard), values)
+        self._fill(body, replace(asm, operands=operands, guard=guard), values)
 
     def _renamed(self, operand: Operand) -> Operand:
         def unique(leaf: Name | Placeholder) -> Operand:
-            binding = self._scopes.use(leaf.name) if isinstance(leaf, Name) else None
+            binding = self.scopes.use(leaf.name) if isinstance(leaf, Name) else None
             return Name(binding.unique, leaf.selector) if binding else leaf
 
         return substitute(operand, unique)
@@ -227,11 +244,11 @@ class BodyChecker:
         if None not in kinds:
             key, checker = (instruction.spelling, *kinds), self._instructions
             result = checker.settled.get(key)
-            result = result or checker.check(key, instruction, written, self._scopes.lookup)
+            result = result or checker.check(key, instruction, written, self.scopes.lookup)
         if self._saw_parameter and isinstance(result, Match):
             try:
                 function = self._routine.function
-                check_parameter_use(instruction, result, function, self._scopes.lookup)
+                check_parameter_use(instruction, result, function, self.scopes.lookup)
             except Mismatch as mismatch:
                 result = [place(mismatch, instruction)]
         if isinstance(result, Match) and (bound or not guard):
@@ -272,7 +289,7 @@ class BodyChecker:
         depth, plain, declared, memorable = 1, True, True, True
         for leaf in (operand,) if type(operand) is Name else leaves(operand):
             name = leaf.name if isinstance(leaf, Name) else str(leaf)
-            binding = self._scopes.use(name)
+            binding = self.scopes.use(name)
             if binding is None:
                 label = instruction.spelling.startswith("bra") and index != _GUARD
                 self._report_undeclared(name, _span(instruction, index, name), label)
@@ -287,7 +304,7 @@ class BodyChecker:
             depth, plain = max(depth, binding.depth), plain and binding.unique == name
         if not declared:
             return None, operand
-        kind = kind_of(operand, self._scopes.lookup)
+        kind = kind_of(operand, self.scopes.lookup)
         if not plain:
             return kind, self._renamed(operand)
         if memorable:
@@ -300,7 +317,7 @@ class BodyChecker:
         if kind is None:
             return None
         name = guard.operand if isinstance(guard, Not) else guard
-        symbol = self._scopes.lookup(name.name) if isinstance(name, Name) else None
+        symbol = self.scopes.lookup(name.name) if isinstance(name, Name) else None
         declared = symbol.type if isinstance(symbol, Variable | SpecialRegister) else None
         if declared != TYPES["pred"] or not isinstance(bound, Name | Not):
             register = isinstance(symbol, Variable) and symbol.space is Space.REG

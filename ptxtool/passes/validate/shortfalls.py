@@ -33,6 +33,9 @@ class Shortfalls:
         self._groups: dict[object, _Shortfall] = {}
         self._by_needs: dict[tuple[Need, ...], _Shortfall] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._groups)
+
     def allow(self, needs: tuple[Need, ...]) -> bool:
         """Whether the header meets all the needs."""
         return all(need.met(self._version, self._target) for need in needs)
@@ -49,8 +52,9 @@ class Shortfalls:
         self._by_needs[needs].spans.append(span)
 
     def diagnostics(self, module: Module) -> list[Diagnostic]:
-        """One error for each change that the header needs."""
-        groups = self._groups.values()
+        """One error for each change that the header needs; each is given once."""
+        groups = list(self._groups.values())
+        self._groups, self._by_needs = {}, {}
         enough = max((g.homes.get(self._target, self._version) for g in groups), default=None)
         directives = [s.span for s in module.statements if isinstance(s, VersionDirective)]
         fix = tuple(_raise_version(span, enough) for span in directives[:1] if enough and span.text)
