@@ -1,0 +1,98 @@
+"""The rules for everything but instructions: the header, declarations, calls and directives."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ptxtool import ir
+from ptxtool.diagnostics import Diagnostic
+from ptxtool.passes.validate.module.calls import check_call, check_parameter_use
+from ptxtool.passes.validate.module.debug import check_debug
+from ptxtool.passes.validate.module.directives import check_pragma
+from ptxtool.passes.validate.module.features import Header, once_each
+from ptxtool.passes.validate.module.functions import check_signature
+from ptxtool.passes.validate.module.header import check_header
+from ptxtool.passes.validate.module.symbols import check_symbols
+from ptxtool.passes.validate.module.variables import Place, check_variable
+
+__all__ = [
+    "check_call",
+    "check_module",
+    "check_parameter_use",
+    "check_statement",
+    "without_echoes",
+]
+
+_PLAIN_REGISTER_TYPES = frozenset(
+    ir.TYPES[name] for name in ("pred", "b16", "b32", "b64", "u32", "u64", "s32", "f32", "f64")
+)
+_NOT_DIRECTIVES = frozenset({ir.Instruction, ir.Comment, ir.Label})
+_WORD = re.compile(r"[\w$%]+")
+
+
+def check_module(module: ir.Module, archs: Sequence[ir.Target] = ()) -> list[Diagnostic]:
+    """The errors outside function bodies, and those inside that only the whole module shows."""
+    inner = {each: _directives(each.body) for each in module.functions if each.body is not None}
+    found = list(check_header(module, archs, inner))
+    version, target = module.version, module.target
+    if version is None or version not in ir.VERSIONS or target is None:
+        return found
+    header = Header(max(version, target.least_version), target)
+    found += check_symbols(module, inner, header)
+    found += check_debug(module, inner, header)
+    return once_each(found)
+
+
+def _directives(body: list[ir.Statement]) -> list[ir.Node]:
+    """A body's directives and declarations in order, through nested scopes."""
+
+    def kept(statements: list[ir.Statement]) -> list[ir.Statement]:
+        return [each for each in reversed(statements) if type(each) not in _NOT_DIRECTIVES]
+
+    found, waiting = [], kept(body)
+    while waiting:
+        statement = waiting.pop()
+        if isinstance(statement, ir.Block | ir.InlineAsm):
+            waiting += kept(statement.body)
+        elif isinstance(statement, ir.Node):
+            found.append(statement)
+    return found
+
+
+def check_statement(
+    statement: ir.Statement, version: ir.Version, target: ir.Target
+) -> Iterable[Diagnostic]:
+    """The errors that a declaration or directive inside a body has by itself."""
+    if isinstance(statement, ir.Variable):
+        plain = statement.space is ir.Space.REG and statement.type in _PLAIN_REGISTER_TYPES
+        if plain and not (
+            statement.vector
+            or statement.shape
+            or statement.managed
+            or statement.unified
+            or statement.initialiser
+            or statement.align is not None
+        ):
+            return ()
+        return check_variable(statement, Place.BODY, Header(version, target))
+    if isinstance(statement, ir.Pragma):
+        return check_pragma(statement, Place.BODY, Header(version, target))
+    if isinstance(statement, ir.Prototype):
+        return check_signature(statement, Header(version, target))
+    return ()
+
+
+def without_echoes(module: ir.Module, found: list[Diagnostic]) -> list[Diagnostic]:
+    """The findings, less those about names that a statement with a syntax error may declare."""
+    if not module.unread:
+        return found
+
+    def is_echo(finding: Diagnostic) -> bool:
+        source, start, end = finding.span
+        words = _WORD.findall(source.text[start : min(end, start + 200)])
+        words += _WORD.findall(" ".join(finding.message.split("`")[1::2]))
+        ranges = [f"{word.rstrip('0123456789')}<" for word in words]
+        return not module.unread.isdisjoint(words + ranges)
+
+    return [each for each in found if not is_echo(each)]

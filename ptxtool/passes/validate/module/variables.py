@@ -1,0 +1,148 @@
+"""What one variable or parameter may be, wherever it is declared."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+
+from ptxtool.diagnostics import Diagnostic
+from ptxtool.ir import Kind, Space, Variable
+from ptxtool.passes.validate.module import rules
+from ptxtool.passes.validate.module.features import Header
+from ptxtool.passes.validate.module.initialisers import check_initialiser
+
+_MOST_PARAMETER_ALIGNMENT = 128
+
+
+class Place(Enum):
+    """Where a declaration or directive stands."""
+
+    MODULE = auto()
+    BODY = auto()
+    KERNEL_HEAD = auto()
+    FUNCTION_HEAD = auto()
+
+
+_SPACES = {
+    Place.MODULE: (
+        (Space.GLOBAL, Space.CONST, Space.SHARED),
+        "cannot be declared outside a function",
+        "move it into a function's body, or make it `.global`",
+    ),
+    Place.KERNEL_HEAD: ((Space.PARAM,), "cannot be a kernel's parameter", "declare it `.param`"),
+    Place.FUNCTION_HEAD: (
+        (Space.PARAM, Space.REG),
+        "cannot be a function's parameter",
+        "declare it `.param` or `.reg`",
+    ),
+    Place.BODY: (tuple(Space), "", ""),
+}
+
+_Problem = tuple[str, str | None]
+"""A message and advice."""
+
+
+def is_open(variable: Variable) -> bool:
+    """Whether it is an array with no size. To ptxas, `[0]` is the same as `[]`."""
+    return bool(variable.shape) and not variable.shape[0]
+
+
+def check_variable(variable: Variable, place: Place, header: Header) -> Iterator[Diagnostic]:
+    """The declaration's first error, or else what it needs of the header."""
+    checks = (
+        (rules.STATE_SPACE, _space),
+        (rules.VARIABLE_TYPE, _type),
+        (rules.ARRAY_SIZE, _shape),
+        (rules.ALIGNMENT, _alignment),
+        (rules.LINKAGE, _linkage),
+    )
+    for rule, check in checks:
+        if problem := check(variable, place):
+            yield Diagnostic(rule, variable.span, *problem)
+            return
+    yield from check_initialiser(variable, header)
+    for feature in (
+        variable.type.name in ("b128", "f16x2") and variable.type.name,
+        variable.linkage,
+        variable.managed and "managed",
+        variable.unified and "unified",
+    ):
+        if feature:
+            yield from header.require(f"`.{feature}`", variable.span)
+
+
+def _space(variable: Variable, place: Place) -> _Problem | None:
+    name, space = variable.name, variable.space
+    allowed, complaint, advice = _SPACES[place]
+    if space is Space.TEX:
+        return "the `.tex` state space ended with PTX 1.5", f"write `.global .texref {name}`"
+    if space not in allowed:
+        return f"the `.{space}` variable `{name}` {complaint}", advice
+    if variable.type.kind is Kind.PREDICATE and space is not Space.REG:
+        advice = "keep it in a `.b8` or `.b32`, and convert with `setp` and `selp`"
+        return f"`{name}` is a `.pred`, which only a register can be", advice
+    if variable.type.kind is Kind.OPAQUE and place is not Place.KERNEL_HEAD:
+        if place is Place.MODULE and space is Space.GLOBAL:
+            return None
+        advice = "make it a `.global` outside any function, or a kernel's parameter"
+        return f"a `{variable.type}` cannot be declared here", advice
+    return None
+
+
+def _type(variable: Variable, _: Place) -> _Problem | None:
+    name, type_, vector = variable.name, variable.type, variable.vector
+    if vector and type_.kind in (Kind.PREDICATE, Kind.OPAQUE):
+        return f"there are no vectors of `{type_}`", f"declare a range: `{name}<{vector}>`"
+    if vector and type_.bits * vector > 128:
+        message = f"`.v{vector} {type_}` has {type_.bits * vector} bits; a vector may have 128"
+        return message, "declare the elements apart, and group them with `{ }` where they are used"
+    if variable.space is Space.REG and variable.shape:
+        return (
+            f"the register `{name}` cannot be an array",
+            "declare a range with `<N>`, or `.local`",
+        )
+    if variable.space is Space.PARAM and not variable.shape and (vector or type_.lanes > 1):
+        size = variable.element_size
+        advice = f"pass its bytes: `.param .align {size} .b8 {name}[{size}]`"
+        return f"the `.param` variable `{name}` cannot be a vector or a packed type", advice
+    return None
+
+
+def _shape(variable: Variable, place: Place) -> _Problem | None:
+    if not all(variable.shape[1:]):
+        return f"only the first dimension of `{variable.name}` may be empty", None
+    sized = variable.linkage == "extern" or getattr(
+        variable.initialiser, "items", variable.initialiser
+    )
+    if is_open(variable) and not sized and place is not Place.FUNCTION_HEAD:
+        advice = "give it a size"
+        if variable.space is Space.SHARED:
+            advice += ", or declare dynamic shared memory `.extern`, outside any function"
+        elif variable.space in (Space.GLOBAL, Space.CONST):
+            advice += " or an initialiser, or declare it `.extern`"
+        return f"the array `{variable.name}` has no size", advice
+    return None
+
+
+def _alignment(variable: Variable, place: Place) -> _Problem | None:
+    for align in (variable.align, variable.pointer and variable.pointer.align):
+        if isinstance(align, int) and align.bit_count() != 1:
+            advice = f"write `.align {1 << (align - 1).bit_length() if align else 1}`"
+            return f"the alignment of `{variable.name}` is {align}, not a power of two", advice
+    in_call = variable.space is Space.PARAM and place is not Place.KERNEL_HEAD
+    if in_call and (variable.align or 0) > _MOST_PARAMETER_ALIGNMENT:
+        return f"a call's parameter may be aligned to {_MOST_PARAMETER_ALIGNMENT} at most", None
+    return None
+
+
+def _linkage(variable: Variable, place: Place) -> _Problem | None:
+    for word, present in (
+        ("common", variable.linkage == "common"),
+        ("managed", variable.managed),
+        ("unified", variable.unified),
+    ):
+        if present and variable.space is not Space.GLOBAL:
+            return f"`.{word}` is only for `.global` variables, and not `.{variable.space}`", None
+    if variable.linkage == "common" and variable.type.kind is Kind.OPAQUE:
+        return f"a `{variable.type}` cannot be `.common`", None
+    if variable.pointer and variable.space is Space.PARAM and place is not Place.KERNEL_HEAD:
+        return "only a kernel's parameter takes `.ptr`, or `.align` after its type", "remove it"
+    return None
