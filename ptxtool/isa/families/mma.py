@@ -1,11 +1,22 @@
-"""The sizes and register types of `mma` fragments."""
+"""The sizes and register types of `mma` fragments, and of compressed sparse vectors."""
 
+from collections.abc import Sequence
+from math import ceil
+
+from ptxtool.ir import Integer, Operand, Vector
+from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.families.fragments import WARP, register_count, register_type, shape_of
+from ptxtool.isa.match import Match
+from ptxtool.isa.mismatch import Mismatch
+from ptxtool.isa.operands import Lookup
+from ptxtool.isa.resolver import describe_values
 
 _D, _A, _B, _C = range(4)
 _QUAD_PAIR = 8
 """With `.m8n8k4` and `.f16`, each eight threads multiply matrices of their own."""
+_SELECTOR_THREADS = {"select_a": (0, 1), "select_b": (0, 1, 2, 3)}
+_MOST_REGISTERS = 128
 
 
 def _count(facts: Facts, matrix: int, elements: int) -> int:
@@ -58,3 +69,66 @@ def d_count(facts: Facts) -> int:
     """The size of D's fragment."""
     m, n, _ = shape_of(facts)
     return _count(facts, _D, m * n)
+
+
+def _scale_bytes(match: Match) -> tuple[int, ...]:
+    """Where in a register the scale factors, one, two or four of them, can start."""
+    if "kind::mxf8f6f4" in match.flags:
+        return (0, 1, 2, 3)
+    return (0,) if "scale_vec::4X" in match.flags else (0, 2)
+
+
+def selectors_in_range(match: Match, operands: Sequence[Operand], lookup: Lookup) -> None:
+    """Each `{byte, thread}` picks scale factors that exist."""
+    for index, (slot, operand) in enumerate(zip(match.slots, operands, strict=True)):
+        if slot.name not in _SELECTOR_THREADS or not isinstance(operand, Vector):
+            continue
+        allowed = {"byte": _scale_bytes(match), "thread": _SELECTOR_THREADS[slot.name]}
+        for (part, values), item in zip(allowed.items(), operand.items, strict=True):
+            if isinstance(item, Integer) and item.value not in values:
+                message = f"the {part} of `{slot.name}` must be {describe_values(values)}"
+                raise Mismatch(
+                    rules.CONSTANT_RANGE, f"{message}, not {item}", operand=index, part=item
+                )
+
+
+def _repeats(facts: Facts) -> int:
+    return int(facts.modifiers["num"][1:])
+
+
+def uncompressed_data(facts: Facts) -> int:
+    """`spcompress` reads twice the registers that it keeps."""
+    return 2 * _repeats(facts)
+
+
+def compressed_indices(facts: Facts) -> int:
+    """`spcompress` writes an index for each element that it keeps."""
+    element, index = facts.types
+    return ceil(_repeats(facts) * index.bits / element.bits)
+
+
+def _sparsity(facts: Facts) -> tuple[int, int]:
+    """The numbers in `.sp::2:4`: how many elements are kept, and out of how many."""
+    kept, spread = facts.modifiers["sparsity"].split(":")[-2:]
+    return int(kept), int(spread)
+
+
+def spread_data(facts: Facts) -> int:
+    """The registers that `spdecompress` writes."""
+    return ceil(_repeats(facts) * _sparsity(facts)[1] * facts.types[0].bits / 32)
+
+
+def kept_data(facts: Facts) -> int:
+    """The registers of elements that `spdecompress` reads."""
+    return ceil(_repeats(facts) * _sparsity(facts)[0] * facts.types[0].bits / 32)
+
+
+def kept_indices(facts: Facts) -> int:
+    """The registers of indices that `spdecompress` reads."""
+    return ceil(_repeats(facts) * _sparsity(facts)[0] * facts.types[1].bits / 32)
+
+
+def fits_registers(facts: Facts) -> bool:
+    """a result that fills from 1 to 128 registers."""
+    bits = _repeats(facts) * _sparsity(facts)[1] * facts.types[0].bits
+    return 32 <= bits <= 32 * _MOST_REGISTERS

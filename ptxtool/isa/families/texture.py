@@ -1,10 +1,30 @@
-"""The sizes of a texture fetch's vectors."""
+"""What the table cannot say about a texture's coordinates."""
 
-from ptxtool.isa.condition import Facts
+from collections.abc import Sequence
 
-_COORDINATES = {"1d": 1, "2d": 2, "a1d": 2}
+from ptxtool.ir import TYPES, Address, Operand, Vector
+from ptxtool.isa.match import Match, Slot
+from ptxtool.isa.mismatch import Mismatch
+from ptxtool.isa.operands import Judge, Lookup
+
+_LAYERED = frozenset({"a1d", "a2d", "acube"})
+_LAYER = Slot("layer", type=TYPES["u32"])
 
 
-def coordinate_count(facts: Facts) -> int:
-    """The coordinates, after any layer and sample; three are padded to four."""
-    return _COORDINATES.get(facts.modifiers["geom"], 4)
+def layer_comes_first(match: Match, operands: Sequence[Operand], lookup: Lookup) -> None:
+    """An array's coordinates are an integer layer, and then a position in it."""
+    address = operands[1]
+    if _LAYERED.isdisjoint(match.flags) or not isinstance(address, Address):
+        return
+    coordinates = address.rest[-1]
+    if not isinstance(coordinates, Vector):
+        return
+    layer, *position = coordinates.items
+    try:
+        Judge(match.spelling, _LAYER, lookup).operand(layer)
+        if len(position) > 1:
+            slot = Slot("c", type=match.types[-1], count=len(position))
+            Judge(match.spelling, slot, lookup).operand(Vector(tuple(position)))
+    except Mismatch as fault:
+        fault.operand = 1
+        raise
