@@ -5,11 +5,10 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Literal, overload
 
 from ptxtool.api import UsageError
-from ptxtool.api.load import Content, Input, load_module, load_program, read
+from ptxtool.api.load import Content, Input, is_llvm, load_module, load_program, read
 from ptxtool.api.targets import target_named
 from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
 from ptxtool.ir import Module, Statement, Target, TargetDirective, Version, VersionDirective
@@ -59,14 +58,9 @@ def lower(
     return made if emit == "bitcode" else made.decode()
 
 
-def is_llvm(content: Content) -> bool:
-    """Whether a file is LLVM IR text, by its name."""
-    return PurePath(content.name).suffix.lower() == ".ll"
-
-
 def program_for(source: Input, arch: Target | None) -> Program:
     """The source as a valid program, with `arch` for its target and a version that knows it."""
-    module = load_module(source)
+    module = load_module(source, arch)
     if arch is None:
         return load_program(module)
     return load_program(Module([_retargeted(s, arch) for s in module.statements], module.source))

@@ -10,6 +10,19 @@ from typing import Any
 
 TRIPLE = "nvptx64-nvidia-cuda"
 
+OPTIONS = (
+    # Its time grows with the square of a block's loads and stores.
+    "--disable-nvptx-load-store-vectorizer",
+    # It splits a 128-bit load into four.
+    "--disable-vector-combine",
+    # It makes 32-bit shared addresses into 64-bit induction variables.
+    "--disable-lsr",
+    # They move work under the branch of a predicated store, where ptxas can no longer share it.
+    "--disable-machine-sink",
+    "--instcombine-code-sinking=0",
+)
+"""Passes that make the machine code worse. ptxas does their jobs afterwards."""
+
 
 def _optimise(llvm: Any, module: Any, machine: Any) -> None:
     """LLVM's usual pipeline. ptxas unrolls loops itself, and knows the GPU better."""
@@ -48,8 +61,8 @@ def serve() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    # Its time grows with the square of a block's loads and stores; ptxas does the same job.
-    llvm.set_option("ptxtool", "--disable-nvptx-load-store-vectorizer")
+    for option in OPTIONS:
+        llvm.set_option("ptxtool", option)
     while line := sys.stdin.buffer.readline():
         request = json.loads(line)
         text = sys.stdin.buffer.read(request["size"]).decode()

@@ -37,7 +37,7 @@ searched as one, and then each is confirmed."""
 
 
 class Row(NamedTuple):
-    """A probe that became one instruction. `passed` are the constants that it prints as operands."""
+    """A probe that became one instruction. `passed` are the constants printed as operands."""
 
     probe: Probe
     seen: Seen

@@ -25,7 +25,7 @@ class Probe(NamedTuple):
 
 
 class Seen(NamedTuple):
-    """An instruction; in each operand, `a3` is the fourth scalar passed and `r0` the first result."""
+    """An instruction; `a3` stands for the fourth scalar passed, and `r0` for the first result."""
 
     spelling: str
     operands: tuple[tuple[str, ...], ...]

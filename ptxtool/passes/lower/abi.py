@@ -16,7 +16,7 @@ _TUNINGS = {
 }
 
 ATTRIBUTES = "convergent nobuiltin nounwind null_pointer_is_valid"
-"""Any function may hold a barrier, is not the C library's whatever its name, and may use address 0."""
+"""A function may hold a barrier, may use address 0, and is not the C library's by its name."""
 
 
 def not_in_llvm(span: Span, what: str) -> PtxError:
@@ -26,7 +26,7 @@ def not_in_llvm(span: Span, what: str) -> PtxError:
 
 
 def is_open(parameter: Variable) -> bool:
-    """Whether it is an unsized array, which is passed as a pointer to the caller's."""
+    """Whether it is an unsized array, which LLVM passes as a pointer to the caller's."""
     return None in parameter.shape
 
 
@@ -103,8 +103,6 @@ def attributes(function: Function) -> str:
 
 def _check_interface(function: Function, tunings: dict[str, tuple[int, ...]]) -> None:
     shared = "on a function that other modules see"
-    if any(map(is_open, function.parameters)):
-        raise not_in_llvm(function.span, f"an unsized array parameter {shared}")
     if function.unified:
         raise not_in_llvm(function.span, f"`.attribute(.unified)` {shared}")
     if "abi_preserve" in tunings or "abi_preserve_control" in tunings:

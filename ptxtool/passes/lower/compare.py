@@ -3,7 +3,7 @@
 from ptxtool.ir import Kind, Operand, Real, Type
 from ptxtool.passes.lower.frame import Frame, Spelling
 from ptxtool.passes.lower.native import INTEGERS, lowers
-from ptxtool.passes.lower.values import Value, constant, llvm_type
+from ptxtool.passes.lower.values import Value, constant, llvm_type, real_bits
 from ptxtool.passes.program import Step
 
 _ORDERS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -47,6 +47,15 @@ def _set_predicate(frame: Frame, step: Step, spelling: Spelling) -> bool:
     for result, test in zip(results, tests, strict=False):
         frame.write(result, _combined(frame, step, spelling, test))
     return True
+
+
+@lowers("setp", "f32", f"{_WORDS} ftz")
+def _set_predicate_flushed(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    """Beside a normal constant, a subnormal number compares just as zero does."""
+    constants = [real_bits(each, 32) for each in step.operands[1:3] if isinstance(each, Real)]
+    if not any(bits & 0x7F800000 for bits in constants):
+        return False
+    return _set_predicate(frame, step, spelling._replace(words=spelling.words - {"ftz"}))
 
 
 @lowers("set", f"{INTEGERS} f32 f64", _WORDS)

@@ -4,8 +4,10 @@ Other roundings, `.ftz` and `.sat` are intrinsics: LLVM could only flush a whole
 """
 
 from ptxtool.ir import Real
+from ptxtool.passes.lower.emitter import PURE
 from ptxtool.passes.lower.frame import Frame, Spelling
 from ptxtool.passes.lower.native import lowers
+from ptxtool.passes.lower.signatures import intrinsics_for
 from ptxtool.passes.lower.values import FLOATS, Value, llvm_type
 from ptxtool.passes.program import Step
 
@@ -23,6 +25,21 @@ def _arithmetic(frame: Frame, step: Step, spelling: Spelling) -> bool:
         return False
     operation = f"f{spelling.opcode}" + ("" if spelling.words else " contract")
     frame.write(step.operands[0], frame.binary(operation, *_sources(frame, step, spelling)))
+    return True
+
+
+@lowers("add sub mul", "f32 f64", "rn rz rm rp ftz sat")
+def _directed(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    """The intrinsics all name a rounding, and there is none that subtracts."""
+    opcode = spelling.opcode.replace("sub", "add")
+    words = spelling.words | ({"rn"} if spelling.words <= {"ftz", "sat"} else set())
+    found = intrinsics_for(".".join([opcode, *sorted(words), spelling.types[0].name]))
+    if len(spelling.types) > 1 or not found:
+        return False
+    a, b = _sources(frame, step, spelling)
+    if spelling.opcode == "sub":
+        b = frame.let(b.type, f"fneg {b}")
+    frame.write(step.operands[0], frame.call(a.type, f"nvvm.{found[0].name}", [a, b], PURE))
     return True
 
 

@@ -112,7 +112,9 @@ def find(frame: Frame, step: Step) -> Call | str:
     calls = [
         Call(each, bound) for each in candidates if (bound := _bind(frame, step, each)) is not None
     ]
-    for call in sorted(calls, key=lambda call: len(call.bound)):
+    for call in sorted(
+        calls, key=lambda call: (len(call.bound), "float" in call.intrinsic.signature.result)
+    ):
         if (obstacle := _obstacle(frame, step, call)) is None:
             return call
         reason = obstacle

@@ -1,5 +1,7 @@
 """Lowers one function: its blocks, branches and returns."""
 
+from itertools import pairwise
+
 from ptxtool.ir import Loc, Name, Pair, Pragma, Vector
 from ptxtool.isa import Effect
 from ptxtool.passes.lower import abi, calls, inline
@@ -80,7 +82,7 @@ class RoutineLowering:
         self._locate(None)
         self._pragmas([each for each in function.directives if isinstance(each, Pragma)])
         frame.leave(f"br label {self._blocks[0]}")
-        for start, end in zip(starts, starts[1:], strict=False):
+        for start, end in pairwise(starts):
             self._block(start, end)
         frame.begin(self._blocks[starts[-1]], joins=True)
         frame.leave(calls.return_text(frame))

@@ -10,7 +10,7 @@ NOT_IN_LLVM = Rule(
 
     Every instruction can be lowered, but a few declarations have no counterpart that keeps their
     binary interface: an initialiser that holds only part of an address, and a function that other
-    modules see and that has an unsized array parameter, `.abi_preserve` or `.attribute(.unified)`.
+    modules see and that has `.abi_preserve` or `.attribute(.unified)`.
     Build such a module directly, without `--via-llvm`.
     """,
 )

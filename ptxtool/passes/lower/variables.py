@@ -1,7 +1,6 @@
 """Variables that live outside functions, with their initialisers; and the names of all globals."""
 
 from collections.abc import Iterator
-from math import prod
 from typing import NamedTuple
 
 from ptxtool.ir import (
@@ -64,18 +63,15 @@ def _is_dynamic_shared(variable: Variable) -> bool:
     return variable.space is Space.SHARED and variable.linkage == "extern" and not variable.size
 
 
-def _placed(variable: Variable) -> Iterator[tuple[int, Operand]]:
-    """Each scalar of an initialiser in order, with its index among the variable's scalars."""
-    sizes = [size or 1 for size in (*variable.shape, *[variable.vector] * bool(variable.vector))]
-    pending = [(0, 0, variable.initialiser)]
+def _scalars(initialiser: Operand | None) -> Iterator[Operand]:
+    """An initialiser's scalars. Unlike C, ptxas leaves no gap after a row that is short."""
+    pending = [initialiser]
     while pending:
-        start, depth, operand = pending.pop()
+        operand = pending.pop()
         if isinstance(operand, Vector):
-            stride = prod(sizes[depth + 1 :])
-            items = [(start + n * stride, depth + 1, item) for n, item in enumerate(operand.items)]
-            pending += reversed(items)
+            pending += reversed(operand.items)
         elif operand is not None:
-            yield start, operand
+            yield operand
 
 
 class Variables:
@@ -158,16 +154,10 @@ class Variables:
 
     def _contents(self, variable: Variable) -> Value:
         """Runs of bytes, zeros and addresses, in a packed structure if there are several."""
-        parts: list[Value] = []
-        run: list[int | _AddressByte] = []
-        end = 0
-        for index, operand in _placed(variable):
-            if gap := index * variable.type.size - end:
-                parts += [*_joined(run, variable), Value(f"[{gap} x i8]", "zeroinitializer")]
-                run = []
-            run += self._bytes(operand, variable)
-            end = (index + 1) * variable.type.size
-        parts += _joined(run, variable)
+        run = [
+            byte for each in _scalars(variable.initialiser) for byte in self._bytes(each, variable)
+        ]
+        parts, end = _joined(run, variable), len(run)
         if end < variable.size or not parts:
             parts.append(Value(f"[{variable.size - end} x i8]", "zeroinitializer"))
         if len(parts) == 1:

@@ -1,0 +1,1 @@
+"""Evidence that a trip through LLVM keeps a program's meaning."""
