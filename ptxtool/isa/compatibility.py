@@ -2,7 +2,7 @@
 
 from ptxtool.ir import TYPES, Integer, Kind, Operand, Real, Type
 
-_PLAIN_FLOATS = ("f16", "f32", "f64")
+_PLAIN_FLOATS = ("f16", "f16x2", "f32", "f64")
 
 
 def width_fits(wanted: Type, actual: Type, wider: bool) -> bool:

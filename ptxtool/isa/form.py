@@ -73,7 +73,8 @@ def expand_range(word: str) -> list[str]:
     if not found:
         return [word]
     numbers = range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
-    return [f"{word[: found.start()]}{number}{word[found.end() :]}" for number in numbers]
+    ends = expand_range(word[found.end() :])
+    return [f"{word[: found.start()]}{number}{end}" for number in numbers for end in ends]
 
 
 class Form:

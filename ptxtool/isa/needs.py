@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from ptxtool.ir import TARGETS, VERSIONS, Target, Version
 
+_ALIASES = {Version(5, 1): Version(6, 0)}
+"""5.1 was never released; ptxas gives it the features of 6.0."""
+
 
 class Option(NamedTuple):
     """A least version together with any one of some targets; no targets means every one."""
@@ -33,6 +36,7 @@ class Need(NamedTuple):
 
     def met(self, version: Version, target: Target) -> bool:
         """Whether a module with this header may use the feature."""
+        version = _ALIASES.get(version, version)
         reached = any(version >= o.version and o.has_target(target) for o in self.options)
         return reached != self.removed
 

@@ -47,6 +47,7 @@ Lookup: TypeAlias = Callable[[str], object]
 """What a name stands for: a node, a special register, or `None` for any register at all."""
 
 VECTOR_SELECTORS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
+_MOST_LISTED = 12
 _INDEXING = ("ld", "ldu", "st")
 _WIDE = (Space.GENERIC, Space.GLOBAL)
 _GENERIC_WINDOWS = (Space.GLOBAL, Space.SHARED, Space.LOCAL)
@@ -145,8 +146,10 @@ class Judge(NamedTuple):
         wanted = self.wanted
         if wanted is None or not isinstance(symbol, Variable):
             return
+        if "reg" in self.slot.allows:
+            raise self.wrong_kind("a register", operand)
         if symbol.space is not Space.REG:
-            if not wanted.is_integer:
+            if not constant_fits(wanted, operand.offset):
                 raise self.wrong_kind(f"of type `{wanted}`", operand)
             if self.slot.space is not Space.GENERIC:
                 self._space(operand.base, symbol)
@@ -168,7 +171,11 @@ class Judge(NamedTuple):
 
     def _constant(self, constant: Integer | Real) -> None:
         wanted = self.wanted
-        if wanted is None or constant_fits(wanted, constant) or "const" in self.slot.allows:
+        if wanted is None or "const" in self.slot.allows:
+            return
+        if constant_fits(wanted, constant):
+            if "exact" in self.slot.allows:
+                self._constant_width(constant, wanted)
             return
         kind = (
             "an integer" if isinstance(constant, Integer) else f"an `.f{constant.width}` constant"
@@ -180,6 +187,14 @@ class Judge(NamedTuple):
             help = "write an integer"
         text = f"`{self.spelling}` takes `{wanted}` here, but `{constant}` is {kind}"
         raise self.fault(rules.OPERAND_TYPE, text, constant, help)
+
+    def _constant_width(self, constant: Integer | Real, wanted: Type) -> None:
+        untyped = wanted.kind is Kind.BITS
+        bits = constant.width if isinstance(constant, Real) else 64 if untyped else wanted.bits
+        if bits != wanted.bits:
+            text = f"`{self.spelling}` takes {wanted.bits} bits here, but `{constant}` has {bits}"
+            help = "use a register, or an exact `0f` constant"
+            raise self.fault(rules.OPERAND_WIDTH, text, constant, help)
 
     def _name(self, name: Name | Placeholder) -> Type | None:
         symbol, slot = self.symbol(name), self.slot
@@ -195,6 +210,8 @@ class Judge(NamedTuple):
             if register is None and name.selector in VECTOR_SELECTORS:
                 return None
             choices = listing(f".{each}" for each in slot.selectors)
+            if len(slot.selectors) > _MOST_LISTED:
+                choices = f"`.{slot.selectors[0]}` to `.{slot.selectors[-1]}`"
             text = f"operand `{slot.name}` of `{self.spelling}` takes {choices or 'no selector'}"
             raise self.fault(rules.OPERAND_KIND, text, name)
         return register.type if register else None
@@ -247,7 +264,7 @@ class Judge(NamedTuple):
             text = f"`{self.spelling}` takes a {bits} operand here, but `{part}` is `{actual}`"
             raise self.fault(rules.OPERAND_WIDTH, text, part, self._conversion(part, actual))
         if not kind_fits(wanted, actual):
-            text = f"`{self.spelling}` takes `{wanted}` here, but `{part}` is `{actual}`"
+            text = f"`{self.spelling}` takes `{self.slot.type}` here, but `{part}` is `{actual}`"
             raise self.fault(rules.OPERAND_TYPE, text, part, self._conversion(part, actual))
 
     def _conversion(self, part: Operand, actual: Type) -> str:
@@ -283,6 +300,11 @@ class Judge(NamedTuple):
         constants = [item for item in vector.items if isinstance(item, Integer | Real)]
         others = [item for item in vector.items if not isinstance(item, Integer | Real)]
         inner = self._replace(slot=replace(self.slot, allows=self.slot.allows | {"sreg"}))
+        if "mixed" in self.slot.allows:
+            for item in others:
+                if actual := inner._element(item):
+                    self._vector_type(item, actual)
+            return
         typed = [(item, actual) for item in others if (actual := inner._element(item))]
         if others and all(isinstance(item, Sink) for item in vector.items):
             raise self.wrong_kind("a vector with at least one register", vector)
@@ -315,6 +337,9 @@ class Judge(NamedTuple):
         if isinstance(operand, Element) and self.spelling.partition(".")[0] in _INDEXING:
             self._indexed(operand)
             self._base(operand.base)
+            return
+        if isinstance(operand, Name | Offset | Element) and "unbracketed" in slot.allows:
+            self._base(operand if isinstance(operand, Name) else operand.base)
             return
         if not isinstance(operand, Address):
             help = f"write `[{operand}]`" if isinstance(operand, Name | Offset) else None

@@ -12,6 +12,7 @@ from ptxtool.isa.form import Form, Pattern
 from ptxtool.isa.match import Effect, Match, Role, Slot
 from ptxtool.isa.mismatch import Mismatch
 from ptxtool.isa.misspelling import broken_constraint, misspelling
+from ptxtool.isa.needs import Need
 from ptxtool.isa.operands import Judge, Lookup, is_register
 from ptxtool.isa.slots import make_slot
 from ptxtool.isa.spelling import Reading, readings
@@ -171,12 +172,16 @@ def operand_names(layout: Layout) -> frozenset[str]:
     return frozenset(name for p in layout for name in (p.name, p.second, *p.rest) if name)
 
 
-def check_values(match: Match, operands: Sequence[Operand], lookup: Lookup = _any_register) -> None:
-    """Raise `Mismatch` for a constant out of range, or for what a family's check finds."""
+def check_values(
+    match: Match, operands: Sequence[Operand], lookup: Lookup = _any_register
+) -> tuple[Need, ...]:
+    """Raise `Mismatch` for a constant out of range, or for what a family's check finds.
+
+    Gives what the values need beyond the match's own needs.
+    """
     for index, (slot, operand) in enumerate(zip(match.slots, operands, strict=True)):
         _check_range(match, index, slot, operand)
-    for check in match.form.checks:
-        check(match, operands, lookup)
+    return tuple(filter(None, (check(match, operands, lookup) for check in match.form.checks)))
 
 
 def _check_range(match: Match, index: int, slot: Slot, operand: Operand) -> None:
@@ -187,7 +192,9 @@ def _check_range(match: Match, index: int, slot: Slot, operand: Operand) -> None
     elif values is not None and isinstance(operand, Vector):
         for item in operand.items:
             _check_range(match, index, slot, item)
-    elif values is not None and isinstance(operand, Integer) and operand.value not in values:
+    elif values is not None and isinstance(operand, Integer):
+        if (operand.value & 0xFFFFFFFF if "wraps" in slot.allows else operand.value) in values:
+            return
         message = f"operand `{slot.name}` of `{match.spelling}` must be {describe_values(values)}"
         raise Mismatch(
             rules.CONSTANT_RANGE, f"{message}, not {operand.value}", operand=index, part=operand

@@ -34,7 +34,7 @@ from ptxtool.isa.condition import Facts
 from ptxtool.isa.form import Form
 from ptxtool.isa.match import Match, Role, Shape, Slot
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.needs import least_versions
+from ptxtool.isa.needs import Need, least_versions
 from ptxtool.isa.resolver import Layout, check_values, operand_names, resolve
 from ptxtool.isa.slots import counts, make_slot
 from ptxtool.isa.special import special_register
@@ -79,6 +79,7 @@ class Sample(NamedTuple):
 
     match: Match
     operands: tuple[Operand, ...]
+    needs: tuple[Need, ...]
 
     def __str__(self) -> str:
         return f"{self.match.spelling} {', '.join(map(str, self.operands))}".rstrip() + ";"
@@ -91,7 +92,7 @@ class Sample(NamedTuple):
     @property
     def homes(self) -> dict[Target, Version]:
         """Each target that has it, with the least version."""
-        return least_versions(self.match.needs)
+        return least_versions(self.needs)
 
     def header(self) -> tuple[Version, Target]:
         """The lowest target that has it and can be built for, with its least version."""
@@ -161,7 +162,7 @@ class _Operands:
         readable = Role.OUT not in slot.role and "reg" not in slot.allows
         if slot.constant or (readable and alone and self._sometimes()):
             if slot.values is not None:
-                plainest = min(slot.values, key=lambda value: (value < 0, abs(value)))
+                plainest = next((v for v in (0, 1) if v in slot.values), slot.values[0])
                 return Integer(self._random.choice(slot.values) if self._varied else plainest)
             if slot.constant or constant_fits(wanted, Integer(1)):
                 return Real.of(1.5, wanted.bits) if wanted.kind is Kind.FLOAT else Integer(1)
@@ -200,10 +201,10 @@ def _attempt(
     operands = tuple(maker.make(slot, spelling) for slot in slots)
     try:
         match = resolve(spelling, operands, lookup)
-        check_values(match, operands, lookup)
+        further = check_values(match, operands, lookup)
     except Mismatch:
         return None
-    return Sample(match, operands)
+    return Sample(match, operands, match.needs + further)
 
 
 def _spelling(form: Form, random: Random) -> tuple[str, Facts]:

@@ -11,18 +11,9 @@ from ptxtool.isa.form import Form, Pattern
 from ptxtool.isa.match import Role, Shape, Slot
 
 _ALLOWANCES = frozenset(
-    {"imm", "reg", "const", "wider", "sink", "sreg", "symbol", "strict", "minus", "selected"}
-    | {
-        "braces",
-        "bare",
-        "absolute",
-        "short",
-        "unified",
-        "nooffset",
-        "texref",
-        "surfref",
-        "samplerref",
-    }
+    {"imm", "reg", "const", "wraps", "wider", "strict", "sink", "sreg", "symbol", "minus"}
+    | {"selected", "braces", "bare", "texref", "surfref", "samplerref"}
+    | {"absolute", "short", "unified", "nooffset", "unbracketed", "mixed", "exact"}
 )
 _FIXED: dict[str, tuple[str, object]] = {
     "in": ("role", Role.IN),

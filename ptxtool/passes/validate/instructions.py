@@ -94,14 +94,15 @@ class InstructionChecker:
         try:
             match = _RESOLVED.get(key) or resolve(instruction.spelling, operands, lookup)
             _RESOLVED[key] = match
-            if match.judges_values:
-                check_values(match, operands, lookup)
+            further = check_values(match, operands, lookup) if match.judges_values else ()
         except Mismatch as mismatch:
             return [place(mismatch, instruction)]
         if match not in self._allowed:
             self._allowed[match] = self.shortfalls.allow(match.needs)
-        if not self._allowed[match]:
-            self.shortfalls.add(match.name, match.needs, places.spelling_span(instruction))
+        if not self._allowed[match] or not self.shortfalls.allow(further):
+            self.shortfalls.add(
+                match.name, match.needs + further, places.spelling_span(instruction)
+            )
         elif Effect.CALL in match.effects:
             call = replace(instruction, operands=tuple(operands))
             return list(check_call(call, lookup, self.version, self.target)) or match

@@ -137,8 +137,15 @@ class Scopes:
         """What a name stands for here."""
         if found := self._local(name):
             return found
-        symbol = self._outer.get(name) or special_register(name)
+        symbol = self._outer.get(name) or special_register(name) or self._outer_range(name)
         return Binding(symbol, name, 0) if symbol else None
+
+    def _outer_range(self, name: str) -> Variable | None:
+        stem, number = split_number(name)
+        whole = self._outer.get(stem)
+        if isinstance(whole, Variable) and number is not None and number < (whole.count or 0):
+            return whole
+        return None
 
     def use(self, name: str) -> Binding | None:
         """What a name stands for here, noting that the routine uses it."""
