@@ -29,7 +29,7 @@ _FLOAT = _ANY_TYPE | floating.BUILDERS | special.BUILDERS
 _INTEGER = _ANY_TYPE | integer.BUILDERS
 
 _MODIFIERS = """
-    rn rna rz rm rp rs rni rzi rmi rpi ftz sat satfinite relu approx full NaN xorsign abs oob
+    rn rna rz rm rp rs rni rzi rmi rpi ftz sat satfinite relu approx full NaN xorsign abs oob pzo
     lo hi wide cc pack scaled::n2::ue8m0 shiftamt clamp wrap l r f4e b4e rc8 ecl ecr rc16
     eq ne lt le gt ge ls hs equ neu ltu leu gtu geu num nan and or xor
     finite infinite number notanumber normal subnormal add min max po shr7 shr15
@@ -45,7 +45,7 @@ def compile_operation(match: Match, operands: tuple[Operand, ...] = ()) -> Opera
     Only the video instructions look at `operands`, for their selectors and signs.
     """
     opcode = match.spelling.partition(".")[0]
-    if not match.types or not match.flags <= _UNDERSTOOD:
+    if match.quirk or not match.types or not match.flags <= _UNDERSTOOD:
         return None
     if opcode in video.OPCODES:
         return video.build(opcode, match, operands)

@@ -19,7 +19,7 @@ Elementwise: TypeAlias = Callable[..., Array]
 
 def unsigned(bits: int) -> np.dtype[Any]:
     """The narrowest unsigned dtype with that many bits."""
-    return np.dtype(f"u{(bits + 7) // 8}")
+    return np.dtype(f"u{1 << ((bits - 1) // 8).bit_length()}")
 
 
 def natural(type: Type) -> np.dtype[Any]:

@@ -13,11 +13,9 @@ from ptxtool.emulator.arithmetic.integer import product
 from ptxtool.isa.match import Effect, Match
 
 
-def build(opcode: str, match: Match) -> Operation | None:
+def build(opcode: str, match: Match) -> Operation:
     """An instruction that reads or writes the carry flag."""
     base = opcode.removesuffix("c")
-    if base not in ("add", "sub", "mad") or match.first("sat", "wide"):
-        return None
     multiply: Elementwise | None = product(match) if base == "mad" else None
     reads, writes = Effect.CARRY_IN in match.effects, Effect.CARRY_OUT in match.effects
     fresh = np.array([base == "sub"])

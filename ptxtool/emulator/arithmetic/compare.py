@@ -79,11 +79,9 @@ def _setp(match: Match) -> Operation:
     return run
 
 
-def _set(match: Match) -> Operation | None:
+def _set(match: Match) -> Operation:
     """True is 1.0 in a floating-point result, and all ones in an integer."""
-    if len(match.types) < 2:
-        return None
-    result, type = match.types
+    result, type = match.types[0], match.types[-1]
     compare, combine = _comparison(match), BOOLEAN.get(match.first(*BOOLEAN) or "")
     bits, format = result.bits // type.lanes, format_of(result)
     true = unsigned(bits).type(format.one if format else (1 << bits) - 1)

@@ -19,6 +19,7 @@ from ptxtool.emulator.arithmetic.bits import (
 from ptxtool.emulator.arithmetic.floating import rounding
 from ptxtool.emulator.arithmetic.formats import (
     F32,
+    SCALE_DECODERS,
     SCALES,
     TF32,
     Exact,
@@ -70,6 +71,8 @@ def _finish(codes: Array, match: Match, format: Format) -> Array:
         codes = format.flush(codes)
     if "sat" in match.flags:
         codes = format.saturate(codes)
+    if "pzo" in match.flags:
+        codes = np.where(codes == format.sign, 0, codes)
     return format.rectify(codes) if "relu" in match.flags else codes
 
 
@@ -90,8 +93,8 @@ def _from_integer(match: Match, format: Format) -> Operation:
 def _reader(match: Match) -> Elementwise | None:
     """From one source element to its value, rounded to an integer if the instruction says so."""
     name = element_name(match.types[1])
-    if name == "ue8m0":
-        return SCALES.take
+    if name in SCALE_DECODERS:
+        return SCALE_DECODERS[name]
     if name == "s2f6":
         return lambda codes: codes.view(np.int8) / 64
     if (format := format_of(match.types[1])) is None:
@@ -130,11 +133,19 @@ def _to_scale(value: Array, up: bool, finite: bool) -> Array:
     return np.where(np.isnan(size), 255, codes).astype(np.uint8)
 
 
+def _to_fixed(value: Array, relu: bool) -> Array:
+    """`s2f6`: sixty-fourths in a signed byte."""
+    steps = np.where(np.isnan(value), 127, np.rint(value * 64).clip(0 if relu else -128, 127))
+    return steps.astype(np.int8).view(np.uint8)
+
+
 def _writer(match: Match) -> Elementwise | None:
     """From a value to one element of the result."""
     name, mode, finite = element_name(match.types[0]), rounding(match), "satfinite" in match.flags
     if name == "ue8m0":
         return lambda value: _to_scale(value, mode == "rp", finite)
+    if name == "s2f6":
+        return lambda value: _to_fixed(value, "relu" in match.flags)
     if name == "tf32":
         return lambda value: _finish(TF32.encode(Exact(value), mode, finite), match, TF32) << 13
     if (format := format_of(match.types[0])) is None:
@@ -154,8 +165,8 @@ def _stochastic(match: Match) -> Operation | None:
 
     def element(codes: Array, noise: Array) -> Array:
         value = F32.decode(codes)
-        step = np.maximum(np.frexp(value)[1] - 1, 1 - format.bias) - format.fraction_bits
-        nudge = np.ldexp((noise & (1 << dropped) - 1).astype(np.float64), step - dropped)
+        _, binade = np.frexp(np.maximum(np.abs(value), 2.0 ** (1 - format.bias)))
+        nudge = np.ldexp((noise & (1 << dropped) - 1) * 1.0, binade - 1 - F32.fraction_bits)
         moved = value + np.copysign(nudge, value)
         moved = np.where(np.abs(moved) >= 2.0 ** (format.bias + 1), moved * np.inf, moved)
         return _finish(format.encode(Exact(moved), "rz", "satfinite" in match.flags), match, format)
@@ -167,7 +178,8 @@ def _between_floats(match: Match, read: Elementwise) -> Operation | None:
     """Separate sources come highest first. Scale factors, one to an element, come last."""
     result, source = match.types
     scaled = "scaled::n2::ue8m0" in match.flags
-    if (write := _writer(match)) is None or (scaled and element_name(result) != "bf16"):
+    rescale = np.multiply if element_name(result) == "bf16" else np.divide
+    if (write := _writer(match)) is None:
         return None
 
     def run(*sources: Array) -> tuple[Array, ...]:
@@ -175,14 +187,14 @@ def _between_floats(match: Match, read: Elementwise) -> Operation | None:
         values = [read(part) for each in reversed(data) for part in split(each, source)]
         if scaled:
             factors = (SCALES[sources[-1] >> 8 * lane & 0xFF] for lane in range(2))
-            values = [value * factor for value, factor in zip(values, factors, strict=True)]
+            values = list(map(rescale, values, factors))
         return (join([write(value) for value in values], result),)
 
     return run
 
 
 def _cvt(match: Match) -> Operation | None:
-    if match.spelling.startswith("cvt.pack") or "pack" in match.flags:
+    if "pack" in match.flags:
         return _pack(match)
     if "rs" in match.flags:
         return _stochastic(match)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxtool.emulator.arithmetic.bits import Array
-from ptxtool.emulator.arithmetic.formats import F32, F64, Exact
+from ptxtool.emulator.arithmetic.formats import F32, F64, Exact, to_odd
 
 _SPLITTER = float(2**27 + 1)
 _FAR = 200
@@ -40,9 +40,7 @@ def _fused(a: Array, b: Array, c: Array) -> tuple[Array, Array]:
     product, product_error = _two_product(a, b)
     total, total_error = two_sum(product, c)
     tail, lost = two_sum(total_error, product_error)
-    inexact = lost != 0
-    inward = inexact & (np.signbit(lost) != np.signbit(tail))
-    odd = ((tail.view(np.int64) - inward) | inexact).view(np.float64)
+    odd = to_odd(tail, lost)
     nearest, error = two_sum(total, odd)
     return np.where(odd == 0, total, nearest), error + ((tail - odd) + lost)
 
@@ -102,12 +100,13 @@ def fma_f32(a: Array, b: Array, c: Array) -> Array:
     Rounding to `float64` first goes wrong only if that is inexact and lands midway between two
     `float32` values. Such a sum ends in 28 zero bits, and only those lanes are done again.
     """
-    product = a.view(np.float32).astype(np.float64) * b.view(np.float32).astype(np.float64)
-    addend = c.view(np.float32).astype(np.float64)
-    total = product + addend
+    total = a.view(np.float32).astype(np.float64) * b.view(np.float32)
+    total = np.add(total, c.view(np.float32), out=total if len(total) > 1 else None)
     result = F32.from_native(total.astype(np.float32))
-    tail = total.view(np.uint64).astype(np.uint32) << 4
+    tail = total.view(np.uint64).astype(np.uint32)
+    tail <<= 4
     if np.count_nonzero(tail) < tail.size:
+        product, addend = F32.decode(a) * F32.decode(b), F32.decode(c)
         doubtful = ((total - product != addend) | (total - addend != product)) & (tail == 0)
         if np.count_nonzero(doubtful):
             terms = (np.broadcast_to(term, total.shape)[doubtful] for term in (product, addend))

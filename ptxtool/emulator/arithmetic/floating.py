@@ -10,9 +10,10 @@ import numpy as np
 from ptxtool.emulator.arithmetic import exact
 from ptxtool.emulator.arithmetic.bits import Array, Builder, Elementwise, Operation, each_element
 from ptxtool.emulator.arithmetic.formats import (
+    F16,
     F32,
     F64,
-    SCALES,
+    SCALE_DECODERS,
     Exact,
     Format,
     element_name,
@@ -21,7 +22,7 @@ from ptxtool.emulator.arithmetic.formats import (
 from ptxtool.ir import Type
 from ptxtool.isa.match import Match
 
-_NATIVE: dict[str, np.ufunc] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
+_NATIVE: dict[str, Elementwise] = {"add": np.add, "sub": np.subtract, "mul": np.multiply}
 _OUT_OF_BOUNDS = 0x7FF7
 """The NaN that a tensor copy leaves in the place of an element outside the tensor."""
 
@@ -73,14 +74,15 @@ def _exact_result(opcode: str, double: bool, mode: str, values: list[Array]) -> 
     a, b, *c = values
     if opcode == "mul":
         return exact.multiply(a, b) if double else Exact(a * b)
-    if opcode != "fma":
-        b, c = np.ones(1), [-b if opcode == "sub" else b]
-    return exact.multiply_add(a, b, c[0], mode) if double else exact.narrow_sum(a * b, c[0], mode)
+    addend = c[0] if c else -b if opcode == "sub" else b
+    if double:
+        return exact.multiply_add(a, b if c else np.ones(1), addend, mode)
+    return exact.narrow_sum(a * b if c else a, addend, mode)
 
 
 def _decoder(type: Type, flush: bool) -> Elementwise | None:
-    if element_name(type) == "ue8m0":
-        return SCALES.take
+    if element_name(type) in SCALE_DECODERS:
+        return SCALE_DECODERS[element_name(type)]
     if (format := format_of(type)) is None:
         return None
     return (lambda codes: format.decode(format.flush(codes))) if flush else format.decode
@@ -110,18 +112,33 @@ def _general(opcode: str, match: Match, format: Format) -> Elementwise | None:
 
 
 def _nearest(opcode: str, format: Format) -> Elementwise:
-    """Round to nearest in single or double precision, which the host does itself."""
+    """Round to nearest in a format that the host has. Doubles settle any `f16` result."""
+    if format is F16:
+        combine = _NATIVE.get(opcode) or (lambda a, b, c: a * b + c)
+        return lambda *codes: F16.from_native(combine(*map(F16.decode, codes)).astype(np.float16))
     if opcode == "fma":
         return exact.fma_f32 if format is F32 else exact.fma_f64
     function, native = _NATIVE[opcode], format.native
     return lambda a, b: format.from_native(function(a.view(native), b.view(native)))
 
 
+def _rounding_is_unknown(match: Match) -> bool:
+    """Mixed forms with a 16-bit result: what they do without `.rz` has not been confirmed."""
+    return (
+        len(match.types) == 3 and match.types[0].name.endswith("16x2") and rounding(match) != "rz"
+    )
+
+
 def _arithmetic(opcode: str, match: Match) -> Operation | None:
-    if (format := format_of(match.types[0])) is None:
+    if (format := format_of(match.types[0])) is None or _rounding_is_unknown(match):
         return None
     core: Elementwise | None
-    if format in (F32, F64) and len(match.types) == 1 and rounding(match) == "rn":
+    if (
+        format.native
+        and "oob" not in match.flags
+        and len(match.types) == 1
+        and rounding(match) == "rn"
+    ):
         core = with_modifiers(_nearest(opcode, format), match, format)
     elif (core := _general(opcode, match, format)) is None:
         return None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptxtool.emulator.arithmetic.bits import Array, unsigned
+from ptxtool.emulator.arithmetic.bits import Array, Elementwise, unsigned
 from ptxtool.ir import Type
 
 
@@ -24,7 +24,17 @@ class Exact(NamedTuple):
     exponent: Array | None = None
 
 
-@dataclass(frozen=True)
+def to_odd(nearest: Array, error: Array) -> Array:
+    """Of the two doubles around an inexact number, the odd one. It is safe to round again."""
+    inexact = np.abs(error) > 0
+    if not np.count_nonzero(inexact):
+        return nearest
+    inward = inexact & (np.signbit(error) != np.signbit(nearest))
+    odd: Array = (nearest.view(np.int64) - inward) | inexact
+    return odd.view(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
 class Format:
     """A sign, an exponent and a fraction. `largest` is the code of the greatest finite value."""
 
@@ -86,7 +96,7 @@ class Format:
     def flush(self, codes: Array) -> Array:
         """`.ftz`: subnormals become zeros of the same sign."""
         tiny = codes & (self.sign - (1 << self.fraction_bits)) == 0
-        return np.where(tiny, codes & self.sign, codes) if tiny.any() else codes
+        return np.where(tiny, codes & self.sign, codes) if np.count_nonzero(tiny) else codes
 
     def saturate(self, codes: Array) -> Array:
         """`.sat`: into [+0, 1], with +0 for NaN."""
@@ -104,22 +114,37 @@ class Format:
 
     def encode(self, number: Exact, mode: str = "rn", finite: bool = False) -> Array:
         """Round once. With `finite`, as for `.satfinite`, infinities become the largest value."""
-        value = number.nearest
-        if self.native and mode == "rn" and number[1] is number[2] is None and not finite:
-            return self.from_native(value.astype(self.native))
-        negative = np.signbit(value)
-        outward = {"rz": False, "rm": negative, "rp": ~negative}.get(mode, True)
-        size = self._round_size(number, mode, np.asarray(outward))
+        value, error, scale = number
+        if mode == "rn" and scale is None and (error is None or self.bits < 64):
+            value = value if error is None else to_odd(value, error)
+            if self.native and not finite:
+                return self.from_native(value.astype(self.native))
+            size, outward = self._nearest_size(np.abs(value)), np.True_
+        else:
+            negative = np.signbit(value)
+            outward = {"rz": np.False_, "rm": negative, "rp": ~negative}.get(mode, np.True_)
+            size = self._round_size(number, mode, outward)
+        codes = size.astype(self.raw)
+        sign = np.signbit(value).astype(self.raw) << self.bits - 1
+        if not np.count_nonzero(overflow := size > self.largest):
+            return codes | sign
         beyond = self.largest if finite else self.infinity or self.nan or self.largest
-        if (overflow := (size > self.largest) | ~np.isfinite(value)).any():
-            limit = np.where(outward | np.isinf(value), beyond, self.largest)
-            size = np.where(overflow, limit, size)
-        codes = size.astype(self.raw) | negative.astype(self.raw) << self.bits - 1
-        if self.infinity is None and self.nan and not finite:
-            codes = np.where(size == self.nan, self.nan, codes)
-        return np.where(np.isnan(value), self.nan or self.largest, codes)
+        limit = np.where(outward | np.isinf(value), beyond, self.largest).astype(self.raw)
+        codes = np.where(overflow, limit, codes) | sign
+        return np.where(np.isnan(value) | self.is_nan(codes), self.nan or self.largest, codes)
 
-    def _round_size(self, number: Exact, mode: str, outward: Array) -> Array:
+    def _nearest_size(self, size: Array) -> Array:
+        """The code of the nearest magnitude, for a format narrower than `float64`.
+
+        Adding a power of two whose last place is the format's makes the host do the rounding.
+        """
+        lowest = 1024 - self.bias
+        binade = np.minimum(np.maximum(size.view(np.int64) >> 52, lowest), 1025 + self.bias)
+        power = binade + (52 - self.fraction_bits) << 52
+        steps: Array = (size + power.view(np.float64)).view(np.int64) - power
+        return steps + (binade - lowest << self.fraction_bits)
+
+    def _round_size(self, number: Exact, mode: str, outward: Array | np.bool) -> Array:
         """The code of the rounded magnitude. Codes count up through binades, and past the last."""
         value, error, scale = number
         mantissa, exponent = np.frexp(np.abs(value))
@@ -137,7 +162,7 @@ class Format:
         else:
             up, down = (rest > 0) | (excess > 0), (rest == 0) & (excess < 0)
             size = size + (outward & up) - (~outward & down)
-        return np.minimum(size, self.largest + 1).astype(np.int64)
+        return np.where(np.isfinite(value), size, self.largest + 1)
 
 
 def _ieee(exponent: int, fraction: int, native: type[np.floating[Any]] | None = None) -> Format:
@@ -167,6 +192,13 @@ FORMATS = {
 
 SCALES: Array = np.append(np.ldexp(1.0, np.arange(255) - 127), np.nan)
 """The value of each `ue8m0` code."""
+
+SCALE_DECODERS: dict[str, Elementwise] = {
+    "ue8m0": SCALES.take,
+    "ue4m3": lambda codes: FORMATS["e4m3"].decode(codes & 0x7F),
+    "ue5m3": Format(5, 3, 0xFE, None, 0xFF).decode,
+}
+"""From codes to values, for the formats that have no sign."""
 
 
 def element_name(type: Type) -> str:

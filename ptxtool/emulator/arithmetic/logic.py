@@ -20,6 +20,7 @@ _PERMUTES = {
     "rc16": (0x1010, 0x3232, 0x1010, 0x3232),
 }
 """For each mode of `prmt`, the plain selector that the low two bits of `c` stand for."""
+_NIBBLES = np.array([[0], [4], [8], [12]], np.uint32)
 
 
 def _bitwise(function: np.ufunc, match: Match) -> Operation:
@@ -34,10 +35,6 @@ def _shift(function: np.ufunc, match: Match) -> Operation:
         return (function(a.view(dtype), np.minimum(count, type.bits).astype(dtype)).view(raw),)
 
     return run
-
-
-def _pair(low: Array, high: Array) -> Array:
-    return high.astype(np.uint64) << 32 | low
 
 
 def _funnel(match: Match) -> Operation:
@@ -56,14 +53,12 @@ def _prmt(match: Match) -> Operation:
 
     def run(a: Array, b: Array, c: Array) -> tuple[Array, ...]:
         control = c if selectors is None else selectors[c & 3]
-        source, result = _pair(a, b), np.zeros(1, np.uint32)
-        for i in range(4):
-            nibble = control >> 4 * i
-            byte = (source >> 8 * (nibble & 7)).astype(np.uint32) & 0xFF
-            if (replicate := nibble & 8).any():
-                byte = np.where(replicate, (byte >> 7) * 0xFF, byte)
-            result = result | byte << 8 * i
-        return (result,)
+        nibbles = control >> _NIBBLES
+        picked = (b.astype(np.uint64) << 32 | a) >> 8 * (nibbles & 7)
+        each = picked.astype(np.uint8)
+        if np.count_nonzero(replicate := nibbles & 8):
+            each = np.where(replicate, (each >> 7) * 0xFF, each)
+        return (np.bitwise_or.reduce(each << 2 * _NIBBLES),)
 
     return run
 
