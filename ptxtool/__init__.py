@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from ptxtool.api.check import check as check
     from ptxtool.api.load import parse as parse
     from ptxtool.api.lower import lower as lower
+    from ptxtool.api.run import run as run
     from ptxtool.diagnostics import Diagnostic as Diagnostic
     from ptxtool.diagnostics import PtxError as PtxError
     from ptxtool.diagnostics import Severity as Severity
+    from ptxtool.runtime.buffers import TensorMap as TensorMap
     from ptxtool.toolchain import ToolError as ToolError
 
 __version__ = "0.1.0"
@@ -27,7 +29,9 @@ _EXPORTS = {
     "ptxtool.api.check": "check",
     "ptxtool.api.load": "parse",
     "ptxtool.api.lower": "lower",
+    "ptxtool.api.run": "run",
     "ptxtool.diagnostics": "Diagnostic PtxError Severity",
+    "ptxtool.runtime.buffers": "TensorMap",
     "ptxtool.toolchain": "ToolError",
 }
 _HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}

@@ -1,0 +1,73 @@
+"""`run`: launch a kernel on the GPU or the emulator."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+from ptxtool.api.build import build
+from ptxtool.api.load import Content, Input, load_program, read
+from ptxtool.diagnostics import Source
+from ptxtool.emulator import MAX_STEPS
+from ptxtool.runtime.launch import Assembler, Device, Launch, choose, prepare, start
+from ptxtool.runtime.limits import Size
+
+if TYPE_CHECKING:
+    from ptxtool.passes.program import Program
+
+
+def run(
+    source: Input,
+    *arguments: object,
+    entry: str | None = None,
+    grid: Size = 1,
+    block: Size | None = None,
+    shared: int = 0,
+    cluster: Size | None = None,
+    device: Device = "auto",
+    via_llvm: bool = False,
+    max_steps: int = MAX_STEPS,
+) -> Literal["cpu", "cuda"]:
+    """Run a kernel of PTX text, the file at a `Path`, or a module, and give the device that did.
+
+    Each argument is a NumPy array, which is changed in place, a number, a `TensorMap`, or a
+    structure's bytes. Raises `ValueError` for a launch that is refused, `PtxError` for a mistake in
+    the source or a fault that the emulator finds, and `ToolError` if the GPU or a tool fails.
+    """
+    program = program_of(source)
+    planned = prepare(
+        program, arguments, entry=entry, grid=grid, block=block, shared=shared, cluster=cluster
+    )
+    planned = through_llvm(planned) if via_llvm else planned
+    choice = choose(planned, device)
+    start(planned, choice, assembler=assembler_of(planned), max_steps=max_steps)
+    return choice.device
+
+
+def _from_llvm(name: str, ptx: bytes) -> Program:
+    return load_program(Source(f"{name} (through LLVM)", ptx.decode()))
+
+
+def program_of(source: Input) -> Program:
+    """The valid program of any source; LLVM IR is compiled to PTX first."""
+    if isinstance(source, os.PathLike | Content):
+        source = read(source)
+        if source.name.lower().endswith(".ll"):
+            from ptxtool.api.lower import compile_llvm
+
+            return _from_llvm(source.name, compile_llvm(source, None, optimize=False, emit="ptx"))
+    return load_program(source)
+
+
+def through_llvm(planned: Launch) -> Launch:
+    """The same launch of the optimised round trip."""
+    from ptxtool.api.lower import compile_program
+
+    ptx = compile_program(planned.program, optimize=True, emit="ptx")
+    return replace(planned, program=_from_llvm(planned.program.module.source.name, ptx))
+
+
+def assembler_of(planned: Launch) -> Assembler:
+    """Builds the launch's module as `build` does."""
+    return lambda arch: build(planned.program.module, arch=arch).cubin

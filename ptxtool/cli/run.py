@@ -1,0 +1,186 @@
+"""`ptxtool run`"""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ptxtool.api import UsageError
+from ptxtool.cli import common
+from ptxtool.cli.common import FILE, log, write_output
+from ptxtool.cli.text import printable
+from ptxtool.diagnostics import plural
+from ptxtool.emulator import MAX_STEPS
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ptxtool.emulator.arrays import Array
+    from ptxtool.runtime.launch import Choice, Launch
+
+
+class _SizeType(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "X,Y,Z"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not re.fullmatch(r" *\d{1,18}( *, *\d{1,18}){0,2} *", value, re.ASCII):
+            self.fail("give one to three whole numbers, such as `16,16`", param, ctx)
+        return tuple(map(int, value.split(",")))
+
+
+_SIZE = _SizeType()
+
+
+@click.command("run")
+@click.argument("file", type=FILE)
+@click.option("--entry", metavar="KERNEL", help="The kernel, if the file has several.")
+@click.option("--grid", type=_SIZE, default="1", help="Blocks in the grid; 1 by default.")
+@click.option("--block", type=_SIZE, help="Threads in a block; by default `.reqntid`, or 1.")
+@click.option("--cluster", type=_SIZE, help="Blocks in a cluster; by default `.reqnctapercluster`.")
+@click.option(
+    "--shared", type=click.IntRange(0), default=0, metavar="BYTES", help="Dynamic shared memory."
+)
+@click.option("-a", "texts", multiple=True, metavar="ARG", help="The next kernel parameter.")
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda"]),
+    default="auto",
+    help="The emulator (cpu), the GPU (cuda), or by default the GPU if there is one.",
+)
+@click.option("--via-llvm", is_flag=True, help="Run the optimised round trip through LLVM.")
+@click.option("--save", type=FILE, metavar="OUT.npz", help="Write every buffer under its name.")
+@click.option(
+    "--max-steps",
+    type=click.IntRange(1),
+    default=MAX_STEPS,
+    metavar="N",
+    help=f"The most instructions that an emulated thread may run; {MAX_STEPS} by default.",
+)
+@common.DEFINES
+def command(
+    file: str,
+    texts: tuple[str, ...],
+    device: str,
+    via_llvm: bool,
+    save: str | None,
+    max_steps: int,
+    defines: tuple[tuple[str, str], ...],
+    **shape: Any,
+) -> None:
+    """Run a kernel on the GPU, or on an emulator that finds bugs.
+
+    \b
+    Give one -a for each parameter, in order:
+      f32:2.5                      a scalar
+      x.npy  or  name=x.npy        a buffer, or a structure's bytes
+      name=zeros:f32:64x32         a new buffer
+      x.npy:box=64x32:swizzle=128  a tensor map of a buffer
+
+    Without --save, each buffer that changed is shown. Input files are never changed.
+
+    \b
+    Examples:
+      ptxtool run saxpy.ptx --grid 4 --block 256 -a s32:1024 -a f32:2 -a x.npy -a y.npy
+      ptxtool run sum.ptx --block 128 -a x.npy -a total=zeros:f32:1 --save out.npz
+    """
+    from ptxtool.api import run as api
+    from ptxtool.api.buffers import archive, read_arguments
+    from ptxtool.runtime import LaunchError
+    from ptxtool.runtime.launch import choose, prepare, start
+
+    program = api.program_of(common.read_input(file)._replace(defines=defines))
+    given = read_arguments(texts)
+    if save is not None:
+        _check_destination(save, [Path(file), *given.files])
+    before = {name: each.copy() for name, each in given.buffers.items() if save is None}
+    try:
+        planned = prepare(program, given.values, names=given.names, **shape)
+        choice = choose(planned, device)
+    except LaunchError as error:
+        raise UsageError(str(error)) from None
+    planned = api.through_llvm(planned) if via_llvm else planned
+    log(_announcement(planned, choice))
+    with _progress() as progress:
+        start(
+            planned,
+            choice,
+            assembler=api.assembler_of(planned),
+            max_steps=max_steps,
+            output=_print_from_kernel,
+            progress=progress,
+        )
+    if save is None:
+        _show_changes(before, given.buffers)
+    else:
+        write_output(save, archive(given.buffers))
+
+
+def _check_destination(save: str, inputs: list[Path]) -> None:
+    """Refuse before the run a file that could not, or must not, be written after it."""
+    path = Path(save)
+    if save == "-":
+        raise UsageError("`--save` needs a file, since the kernel may print")
+    if path.is_dir() or not path.parent.is_dir():
+        code = errno.EISDIR if path.is_dir() else errno.ENOENT
+        raise OSError(code, os.strerror(code), save)
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise UsageError(f"`--save` would overwrite the input {save}")
+
+
+def _announcement(planned: Launch, choice: Choice) -> str:
+    geometry = planned.geometry
+    sizes = {"grid": geometry.grid, "block": geometry.block, "cluster": geometry.cluster}
+    shape = ", ".join(f"{name} {'x'.join(map(str, size))}" for name, size in sizes.items() if size)
+    device = f"the GPU ({choice.gpu.name})" if choice.gpu else "the emulator"
+    reason = f", because {choice.reason}" if choice.reason else ""
+    return f"running {planned.entry} ({shape}) on {device}{reason}"
+
+
+def _print_from_kernel(text: str) -> None:
+    write_output(None, re.sub(r"[^\n\t]+", lambda piece: printable(piece[0]), text))
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[int, int], None]]:
+    """A line on stderr once a run proves long: rewritten on a terminal, else repeated rarely."""
+    began, terminal = time.monotonic(), sys.stderr.isatty()
+    due, width = 1.0 if terminal else 5.0, 0
+
+    def show(done: int, total: int) -> None:
+        nonlocal due, width
+        if (elapsed := time.monotonic() - began) >= due:
+            line = f"{done} of {plural(total, 'block')} done ({done / total:.0%}), {elapsed:.0f} s"
+            due, width = elapsed + (0.2 if terminal else 10), max(width, len(line))
+            print(line, end="\r" if terminal else "\n", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        if terminal and width:
+            print(" " * width, end="\r", file=sys.stderr, flush=True)
+
+
+def _show_changes(before: Mapping[str, Array], after: Mapping[str, Array]) -> None:
+    import numpy as np
+
+    views = []
+    for name, array in after.items():
+        if array.tobytes() != before[name].tobytes():
+            cell = f"V{array.itemsize}"
+            changed = np.count_nonzero(array.ravel().view(cell) != before[name].ravel().view(cell))
+            heading = f"{name}: {array.dtype}{list(array.shape)}, {changed} of {array.size} changed"
+            values = np.array2string(array, max_line_width=96, threshold=32, edgeitems=3)
+            views += [heading, *(f"  {line}" for line in values.splitlines() if line)]
+    if views:
+        write_output(None, "".join(f"{printable(line)}\n" for line in views))
+    elif after:
+        log("no buffer changed")

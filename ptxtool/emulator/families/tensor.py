@@ -1,0 +1,178 @@
+"""Tiled tensor copies, and changes to tensor maps from within a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ptxtool.emulator import descriptor, rules
+from ptxtool.emulator.arrays import U32, U64, Array, chunk, signed
+from ptxtool.emulator.descriptor import RECORD, Descriptor
+from ptxtool.emulator.families.atomic import OPERATIONS, update_for
+from ptxtool.emulator.families.bulk import (
+    CHUNK,
+    MULTICAST,
+    TRACKED,
+    BulkGroups,
+    deliver,
+    one_by_one,
+    read_shared,
+    receivers,
+    shared_chunks,
+    write_global,
+)
+from ptxtool.emulator.faults import Fault, not_emulated
+from ptxtool.emulator.memory.access import load, routes, store
+from ptxtool.emulator.memory.regions import Region
+from ptxtool.emulator.registry import Behaviour, emulates, whole_warp
+from ptxtool.emulator.site import Site
+from ptxtool.emulator.threads import Action, Threads
+from ptxtool.ir import TYPES, Address, Space, Vector
+
+_MODIFIERS = "1d 2d 3d 4d 5d tile bulk_group"
+_BOX_ALIGNMENT = 128
+_MAP_ALIGNMENT = 64
+_NAN = 0x7FF7
+"""The hardware fills every 16 bits with this, which is a NaN of any width."""
+
+
+class Box(NamedTuple):
+    """One tile. `inside` has a row for each of its rows, and `index` the elements that it marks."""
+
+    map: Descriptor
+    region: Region
+    inside: Array
+    index: Array
+
+    def chunks(self, thread: Threads, address: Array, verb: str) -> Array:
+        """Where the tile's chunks lie in shared memory, in the tile's order."""
+        rows, width = len(self.inside), self.inside.shape[1] * self.map.element_size // CHUNK
+        pitch = max(width, self.map.swizzle // CHUNK)
+        stretch = shared_chunks(thread, address, rows * pitch * CHUNK, _BOX_ALIGNMENT, verb)
+        # A swizzle permutes the chunks of each 128 bytes by the address's next bits.
+        start = int(address[0]) // CHUNK
+        plain = start + (np.arange(rows)[:, None] * pitch + np.arange(width)).ravel()
+        swizzled = plain ^ (plain >> 3 & max(0, self.map.swizzle // CHUNK - 1))
+        index: Array = swizzled - start + stretch[0]
+        return index
+
+
+def _read_map(thread: Threads, address: Array) -> Descriptor:
+    routes(thread, Space.GENERIC, address, _MAP_ALIGNMENT, "reads")
+    halves = [load(thread, Space.GENERIC, address + start, U64, 8) for start in (0, 64)]
+    found = Descriptor.decode(np.concatenate(halves, axis=1)[0])
+    if found is None or "tf32" in found.element:
+        raise not_emulated(
+            "a tensor map with a packed or `tf32` type, an interleave or a newer swizzle"
+        )
+    if rule := found.broken_rule():
+        advice = "give the kernel a tensor map as its argument, not the bytes of one made for a GPU"
+        raise Fault(rules.UNDEFINED, f"uses an invalid tensor map: {rule}", help=advice)
+    return found
+
+
+def _box(thread: Threads, map: Descriptor, corner: list[int], verb: str) -> Box:
+    """The elements of a tile, checked against the buffer where they are inside the tensor."""
+    size, lane = map.element_size, int(thread.lanes[0])
+    if len(corner) != len(map.dimensions):
+        message = f"gives {len(corner)} coordinates to a tensor map of rank {len(map.dimensions)}"
+        raise Fault(rules.UNDEFINED, message)
+    if corner[0] * size % CHUNK:
+        message = f"starts a tile at byte {corner[0] * size} of a row, not a multiple of {CHUNK}"
+        raise Fault(rules.MISALIGNED, message)
+    if verb == "writes" and min(corner) < 0:
+        raise Fault(rules.UNDEFINED, f"stores a tile at the negative coordinates {tuple(corner)}")
+    region = thread.batch.kernel.memory.region(map.address, size, verb, Space.GLOBAL, lane)
+    offsets, inside = np.array([map.address - region.start]), np.array([True])
+    axes = zip(corner, map.box, map.steps, map.dimensions, (size, *map.strides), strict=True)
+    for start, side, step, length, stride in reversed(list(axes)):
+        along = start + np.arange(0, side, step)
+        offsets = offsets.reshape(-1, 1) + along * stride
+        inside = inside.reshape(-1, 1) & (along >= 0) & (along < length)
+    offsets = offsets[inside]
+    if len(offsets):
+        region.check(thread.lanes, offsets.view(U64), size, 1, verb)
+    return Box(map, region, inside, offsets // size)
+
+
+def _box_reader(site: Site, position: int, verb: str) -> Callable[[Threads], Box]:
+    operand, address = site.operands[position], site.address(position, Space.GENERIC)
+    listed = operand.rest[0] if isinstance(operand, Address) else operand
+    items = listed.items if isinstance(listed, Vector) else (listed,)
+    coordinates = [site.read(item, TYPES["s32"]) for item in items]
+
+    def read(thread: Threads) -> Box:
+        corner = [int(signed(each(thread))[0]) for each in coordinates]
+        return _box(thread, _read_map(thread, address(thread)), corner, verb)
+
+    return read
+
+
+def _load_tile(site: Site) -> Action:
+    tile, blocks = _box_reader(site, 1, "reads"), receivers(site)
+
+    def run(thread: Threads) -> None:
+        box = tile(thread)
+        values = np.zeros(box.inside.shape, chunk(box.map.element_size))
+        if box.map.nan_fill:
+            values.view(np.uint16)[:] = _NAN
+        values[box.inside] = box.region.view(values.itemsize).take(box.index)
+        for address, barrier in blocks(thread):
+            index = box.chunks(thread, address, "writes")
+            deliver(thread, barrier, index, values.ravel().view(chunk(CHUNK)))
+
+    return run
+
+
+def _store_tile(site: Site) -> Action:
+    tile, source = _box_reader(site, 0, "writes"), site.address(1, Space.SHARED)
+    operation = site.match.first(*OPERATIONS.split())
+
+    def run(thread: Threads) -> None:
+        box, agent = tile(thread), thread.batch.service(BulkGroups).agent(thread)
+        index = box.chunks(thread, source(thread), "reads")
+        values = read_shared(thread, agent, index).view(chunk(box.map.element_size))
+        used = box.inside.reshape(len(index), -1).any(axis=1)
+        thread.batch.shared.require_written(thread, agent, index[used], CHUNK)
+        name, _, flush = box.map.element.partition(".")
+        update = update_for(operation, TYPES[name], bool(flush)) if operation else None
+        write_global(thread, box.region, box.index, values[box.inside.ravel()], update)
+
+    return run
+
+
+@emulates("cp.async.bulk.tensor", knows=f"{_MODIFIERS} {TRACKED} {MULTICAST} cta_group::1")
+@emulates("cp.reduce.async.bulk.tensor", knows=f"{_MODIFIERS} {OPERATIONS}")
+def copy_tile(site: Site) -> Behaviour:
+    """Start a copy of a tile into shared memory, or a copy or reduction out of it."""
+    return one_by_one(_load_tile(site) if TRACKED in site.match.flags else _store_tile(site))
+
+
+@emulates("tensormap.replace", knows=f"tile {' '.join(RECORD.names or ())}")
+def replace_field(site: Site) -> Action:
+    """Change one field of a tensor map."""
+    address, space = site.address(0), site.match.slots[0].space
+    field, start = (RECORD.fields or {})[site.match.first(*RECORD.names or ()) or ""][:2]
+    dimension = site.literal(1) if len(site.operands) > 2 else 0
+    value = site.source(len(site.operands) - 1, "b64" if field.base == U64 else "b32")
+
+    def run(threads: Threads) -> None:
+        place = address(threads) + start + dimension * field.base.itemsize
+        store(threads, space, place, value(threads).astype(field.base)[:, None])
+
+    return run
+
+
+@emulates("tensormap.cp_fenceproxy", knows="tensormap::generic")
+def publish_map(site: Site) -> Behaviour:
+    """Copy a tensor map from shared to global memory."""
+    target, source = site.address(0, Space.GLOBAL), site.address(1, Space.SHARED)
+
+    def run(threads: Threads) -> None:
+        for start in range(0, descriptor.SIZE, 32):
+            words = load(threads, Space.SHARED, source(threads) + start, U32, 8)
+            store(threads, Space.GLOBAL, target(threads) + start, words)
+
+    return Behaviour(run, members=whole_warp)

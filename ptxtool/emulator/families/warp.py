@@ -1,0 +1,232 @@
+"""Instructions that the lanes of a warp run together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ptxtool.emulator import rules
+from ptxtool.emulator.arrays import U32, U64, Array, first, runs, signed
+from ptxtool.emulator.faults import Fault
+from ptxtool.emulator.geometry import WARP
+from ptxtool.emulator.registry import Behaviour, emulates, whole_warp
+from ptxtool.emulator.rendezvous import Rendezvous
+from ptxtool.emulator.site import Site
+from ptxtool.emulator.threads import Action, Reader, Threads
+from ptxtool.isa import Match
+
+_OVERLAP = "no_membermask_overlap"
+
+
+def warp_wide(action: Action, warps: int = 1, repeatable: bool = True) -> Behaviour:
+    """An `.aligned` instruction, whose action gets only whole warps, or whole groups of them."""
+
+    def run(threads: Threads) -> None:
+        size, thread = WARP * warps, threads.pick(threads.batch.numbering.thread)
+        starts = runs(threads.lanes - thread % size)
+        if (short := np.diff(starts, append=threads.count) != size).any():
+            team = "warp" if warps == 1 else "warpgroup"
+            message = f"runs an instruction for all {size} threads of a {team}, but some are absent"
+            advice = f"make the block a multiple of {size} threads, and let none of them end early"
+            raise Fault(rules.UNDEFINED, message, int(threads.lanes[starts[first(short)]]), advice)
+        action(threads)
+
+    return Behaviour(run, repeatable, members=whole_warp, warps=warps)
+
+
+def _collective(site: Site, action: Action, offer: Reader | None = None) -> Behaviour:
+    """With `.sync` it waits for the last operand's lanes; without, it takes whoever is there."""
+    if "sync" not in site.match.flags:
+        return Behaviour(action)
+    return Behaviour(action, members=_members(site), meeting=site.match.spelling, offer=offer)
+
+
+def _members(site: Site) -> Reader:
+    return site.source(len(site.operands) - 1, "b32") if "sync" in site.match.flags else whole_warp
+
+
+def _exchange(threads: Threads, offer: Reader) -> Array:
+    return threads.batch.service(Rendezvous).exchange(threads, offer)
+
+
+def _by_warp(threads: Threads, values: Array) -> Array:
+    """A value of each lane of the batch, as one row of 32 for each warp."""
+    numbering = threads.batch.numbering
+    if numbering.block_size % WARP == 0:
+        return values.reshape(-1, WARP)
+    rows = np.zeros((numbering.warps, WARP), values.dtype)
+    rows[numbering.warp, numbering.lane] = values
+    return rows
+
+
+def _bits(rows: Array) -> Array:
+    """Rows of 32 truths as masks."""
+    return np.packbits(rows, axis=1, bitorder="little").view(U32)[:, 0]
+
+
+def _ballot(threads: Threads, truths: Array) -> Array:
+    """For each thread, the mask of its warp's lanes that hold a truth."""
+    return _bits(_by_warp(threads, truths)).take(threads.pick(threads.batch.numbering.warp))
+
+
+def _active(threads: Threads) -> Array:
+    here = np.zeros(threads.batch.numbering.count, bool)
+    here[threads.lanes] = True
+    return _ballot(threads, here)
+
+
+def _partners(site: Site) -> Reader:
+    """The reader of the lanes that take part with each thread."""
+    if "sync" not in site.match.flags:
+        return _active
+    members = _members(site)
+    return lambda threads: members(threads) & _ballot(threads, threads.batch.alive)
+
+
+_SOURCE_LANES: dict[str, Callable[[Array, Array, Array], Array]] = {
+    "up": lambda lane, b, segment: lane - b,
+    "down": lambda lane, b, segment: lane + b,
+    "bfly": lambda lane, b, segment: lane ^ b,
+    "idx": lambda lane, b, segment: lane & segment | b & ~segment,
+}
+
+
+@emulates("shfl", knows=f"up down bfly idx {_OVERLAP}")
+def shuffle(site: Site) -> Behaviour:
+    """Read another lane's register."""
+    write, write_valid = site.destination(0), site.second(0)
+    offer, which, bounds = site.source(1), site.source(2), site.source(3)
+    mode = site.match.first(*_SOURCE_LANES) or "idx"
+
+    def run(threads: Threads) -> None:
+        numbering, c = threads.batch.numbering, signed(bounds(threads))
+        lane, segment = signed(threads.pick(numbering.lane)), c >> 8 & 31
+        limit = lane & segment | c & 31 & ~segment
+        source = _SOURCE_LANES[mode](lane, signed(which(threads)) & 31, segment)
+        valid = source >= limit if mode == "up" else source <= limit
+        index = threads.pick(numbering.warp) * WARP + np.where(valid, source, lane)
+        write(threads, _by_warp(threads, _exchange(threads, offer)).take(index))
+        write_valid(threads, valid)
+
+    return _collective(site, run, offer)
+
+
+_VOTES: dict[str, Callable[[Array, Array], Array]] = {
+    "ballot": lambda yes, everyone: yes,
+    "any": lambda yes, everyone: yes != 0,
+    "all": lambda yes, everyone: yes == everyone,
+    "uni": lambda yes, everyone: (yes == 0) | (yes == everyone),
+}
+
+
+@emulates("vote", knows=f"{' '.join(_VOTES)} {_OVERLAP}")
+def vote(site: Site) -> Behaviour:
+    """Combine a predicate across lanes."""
+    write, offer, partners = site.destination(0), site.source(1), _partners(site)
+    decide = _VOTES[site.match.first(*_VOTES) or "ballot"]
+
+    def run(threads: Threads) -> None:
+        everyone = partners(threads)
+        write(threads, decide(_ballot(threads, _exchange(threads, offer)) & everyone, everyone))
+
+    return _collective(site, run, offer)
+
+
+@emulates("match", knows=f"any all {_OVERLAP}")
+def match_values(site: Site) -> Behaviour:
+    """Find the lanes that hold the same value."""
+    write, write_all, offer = site.destination(0), site.second(0), site.source(1)
+    partners, needs_all = _partners(site), "all" in site.match.flags
+
+    def run(threads: Threads) -> None:
+        values, everyone = _exchange(threads, offer), partners(threads)
+        rows = _by_warp(threads, values)[threads.pick(threads.batch.numbering.warp)]
+        same = _bits(rows == threads.pick(values)[:, None]) & everyone
+        write(threads, np.where(same == everyone, same, 0) if needs_all else same)
+        write_all(threads, same == everyone)
+
+    return _collective(site, run, offer)
+
+
+def _ordered(bits: Array) -> Array:
+    """Maps floats to signed integers of the same order, and back."""
+    values = signed(bits)
+    return (values ^ (values >> 31 & 0x7FFFFFFF)).view(U32)
+
+
+def _reduction(match: Match) -> Callable[[Array, Array], Array]:
+    """Reduces rows of 32 values, of which a mask picks some."""
+    name = match.first("add", "min", "max", "and", "or", "xor") or "add"
+    limits = np.iinfo(np.int32 if match.first("s32", "f32") else np.uint32)
+    ufunc, neutral = {
+        "add": (np.add, 0),
+        "min": (np.minimum, limits.max),
+        "max": (np.maximum, limits.min),
+        "and": (np.bitwise_and, limits.max),
+        "or": (np.bitwise_or, 0),
+        "xor": (np.bitwise_xor, 0),
+    }[name]
+
+    def integers(rows: Array, chosen: Array) -> Array:
+        values = np.where(chosen, rows.view(limits.dtype), neutral)
+        result: Array = ufunc.reduce(values, axis=1, dtype=limits.dtype).view(U32)
+        return result
+
+    def floats(rows: Array, chosen: Array) -> Array:
+        magnitudes = rows & 0x7FFFFFFF
+        numbers = chosen & (magnitudes <= 0x7F800000)
+        best = _ordered(integers(_ordered(magnitudes if "abs" in match.flags else rows), numbers))
+        nan = (numbers != chosen).any(axis=1) if "NaN" in match.flags else ~numbers.any(axis=1)
+        return np.where(nan, 0x7FFFFFFF, best)
+
+    return floats if "f32" in match.flags else integers
+
+
+@emulates("redux", knows=f"add min max and or xor abs NaN {_OVERLAP}")
+def reduce(site: Site) -> Behaviour:
+    """Reduce a value across lanes."""
+    write, offer, partners = site.destination(0), site.source(1), _partners(site)
+    combine = _reduction(site.match)
+
+    def run(threads: Threads) -> None:
+        warps = threads.pick(threads.batch.numbering.warp).astype(U64)
+        teams, team = np.unique(warps << 32 | partners(threads), return_inverse=True)
+        rows = _by_warp(threads, _exchange(threads, offer))[teams >> 32]
+        chosen = teams[:, None] >> np.arange(WARP, dtype=U64) & 1 != 0
+        write(threads, combine(rows, chosen)[team])
+
+    return _collective(site, run, offer)
+
+
+@emulates("elect")
+def elect(site: Site) -> Behaviour:
+    """Choose one lane: the lowest, as a GPU does."""
+    write, write_chosen, partners = site.destination(0), site.second(0), _partners(site)
+
+    def run(threads: Threads) -> None:
+        everyone = partners(threads)
+        leader = np.bitwise_count(~everyone & everyone - 1).astype(U32)
+        write(threads, leader)
+        write_chosen(threads, leader == threads.pick(threads.batch.numbering.lane))
+
+    return _collective(site, run)
+
+
+@emulates("activemask")
+def active_mask(site: Site) -> Action:
+    """Find the lanes that run this instruction together."""
+    write = site.destination(0)
+    return lambda threads: write(threads, _active(threads))
+
+
+@emulates("bar.warp.sync", knows=_OVERLAP)
+def warp_barrier(site: Site) -> Behaviour:
+    """Wait for some lanes."""
+    return _collective(site, lambda threads: None)
+
+
+@emulates("setmaxnreg", knows="inc dec")
+def set_register_limit(site: Site) -> Behaviour:
+    """Wait for the warp. Registers are not scarce here, so the count has no effect."""
+    return Behaviour(lambda threads: None, members=whole_warp)

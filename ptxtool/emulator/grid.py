@@ -1,0 +1,117 @@
+"""Runs a whole grid, a batch of blocks at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from math import prod
+
+import numpy as np
+
+from ptxtool.diagnostics import Diagnostic, PtxError
+from ptxtool.emulator import MAX_STEPS
+from ptxtool.emulator.batch import Batch
+from ptxtool.emulator.faults import Fault
+from ptxtool.emulator.geometry import Geometry, Numbering
+from ptxtool.emulator.kernel import Kernel
+from ptxtool.emulator.memory.regions import Memory
+from ptxtool.emulator.special import MULTIPROCESSORS
+from ptxtool.ir import File
+from ptxtool.passes.program import Program, Routine
+
+_BATCH_LANES = 16384
+"""Enough to hide the cost of each NumPy call, and few enough to stay in the cache."""
+_BATCH_BYTES = 1 << 28
+_SHADOW_FACTOR = 16
+"""About how many bytes the checks keep for each byte of shared memory."""
+_RESIDENT_THREADS = MULTIPROCESSORS * 2048
+"""How many threads a large GPU holds at once. Blocks may wait for others only within that."""
+
+
+def emulate(
+    program: Program,
+    routine: Routine,
+    geometry: Geometry,
+    memory: Memory,
+    parameters: Sequence[bytes],
+    *,
+    max_steps: int = MAX_STEPS,
+    output: Callable[[str], object],
+    progress: Callable[[int, int], object] | None = None,
+) -> None:
+    """Run a kernel on the buffers in `memory`. Raises `PtxError` when a thread goes wrong.
+
+    `output` takes what the kernel prints, and `progress` the blocks done and the blocks in all.
+    """
+    kernel = Kernel(program, routine, geometry, memory, parameters, output)
+    try:
+        kernel.layout.initialise()
+    except Fault as fault:
+        found = Diagnostic(fault.rule, routine.function.span, f"the kernel {fault.message}")
+        raise PtxError([found]) from None
+    total, done = prod(geometry.grid), 0
+    unstarted = _batches(kernel)
+    resident: list[Batch] = []
+    with np.errstate(all="ignore"):
+        while done < total:
+            if sum(batch.live for batch in resident) < _RESIDENT_THREADS and (
+                new := next(unstarted, None)
+            ):
+                resident.append(new)
+            elif all(batch.scheduler.stuck for batch in resident):
+                raise _error(resident[0], resident[0].scheduler.deadlock())
+            changes = sum(batch.changes for batch in resident)
+            for batch in resident[::-1]:
+                while _run_round(batch, max_steps):
+                    if progress:
+                        progress(done, total)
+            if changes != sum(batch.changes for batch in resident):
+                for batch in resident:
+                    batch.scheduler.wake()
+            done += sum(batch.numbering.blocks for batch in resident if not batch.live)
+            resident = [batch for batch in resident if batch.live]
+            if progress:
+                progress(done, total)
+
+
+def _run_round(batch: Batch, max_steps: int) -> bool:
+    """Run a batch for a while, and say whether it should go on before the others have a turn."""
+    if batch.scheduler.stuck:
+        return False
+    try:
+        batch.scheduler.run_round(max_steps)
+    except Fault as fault:
+        raise _error(batch, fault) from None
+    return bool(batch.live) and not batch.scheduler.starved
+
+
+def _batches(kernel: Kernel) -> Iterator[Batch]:
+    geometry = kernel.geometry
+    threads, blocks = prod(geometry.block), prod(geometry.cluster_shape)
+    registers = sum(len(code.routine.symbols) for code in kernel.codes.values())
+    per_thread = 4 * registers + kernel.entry.frame_size + 1
+    per_block = threads * per_thread + _SHADOW_FACTOR * kernel.layout.shared.stride
+    size = max(1, min(_BATCH_LANES // threads, _BATCH_BYTES // per_block) // blocks)
+    total = prod(geometry.clusters)
+    usual = Numbering(geometry, min(size, total))
+    for start in range(0, total, size):
+        left = total - start
+        yield Batch(kernel, usual if left >= usual.clusters else Numbering(geometry, left), start)
+
+
+def _error(batch: Batch, fault: Fault) -> PtxError:
+    kernel, threads = batch.kernel, batch.scheduler.current
+    thread = batch.thread_name(int(threads.lanes[0]) if fault.lane is None else fault.lane)
+    span = fault.span or kernel.span_at(threads.pc)
+    label = None if fault.span else _compiled_from(kernel, threads.pc)
+    message = f"{thread} {fault.message}"
+    return PtxError([Diagnostic(fault.rule, span, message, fault.help, label, fault.related)])
+
+
+def _compiled_from(kernel: Kernel, pc: int) -> str | None:
+    """The line that the compiler of the PTX gives for an instruction."""
+    step = kernel.step_at(pc)
+    if step and step.loc:
+        for statement in kernel.program.module.statements:
+            if isinstance(statement, File) and statement.index == step.loc.file:
+                return f"compiled from {statement.path}:{step.loc.line}"
+    return None

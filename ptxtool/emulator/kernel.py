@@ -1,0 +1,163 @@
+"""A kernel and the functions that it reaches, laid end to end and compiled as threads get there."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from ptxtool.diagnostics import Span
+from ptxtool.emulator.arrays import round_up
+from ptxtool.emulator.families import behaviour_of, end_of_routine
+from ptxtool.emulator.families.wgmma import accumulator_names
+from ptxtool.emulator.geometry import Geometry
+from ptxtool.emulator.memory.regions import Memory
+from ptxtool.emulator.order import order
+from ptxtool.emulator.registry import Behaviour
+from ptxtool.emulator.site import Site
+from ptxtool.emulator.threads import Action, Reader, Threads
+from ptxtool.emulator.variables import Layout, reachable
+from ptxtool.ir import TYPES, Function, Space, Variable
+from ptxtool.isa import Effect
+from ptxtool.passes.program import Program, Routine, Step
+
+
+class Code:
+    """A routine's place among the kernel's instructions, and the layout of its stack frame."""
+
+    def __init__(self, routine: Routine, start: int) -> None:
+        self.routine = routine
+        self.start = start
+        self.end = start + len(routine.steps)
+        """The place of the `ret` that ends every routine."""
+        self.labelled = {start + index for index in routine.labels.values()}
+        self.accumulators = accumulator_names(routine)
+        self.offsets: dict[Variable, int] = {}
+        self.frame_size = 0
+        function = routine.function
+        variables = [each for each in routine.symbols.values() if isinstance(each, Variable)]
+        variables += function.parameters + function.results
+        given = set(function.parameters) if function.kernel else set()
+        # Local arrays come last, so that an overrun leaves the frame.
+        for space in Space.PARAM, Space.LOCAL:
+            for variable in variables:
+                if variable.space is space and not (variable in given or variable in self.offsets):
+                    self.offsets[variable] = round_up(self.frame_size, variable.alignment)
+                    self.frame_size = self.offsets[variable] + variable.size
+        self.alignment = max([16, *(each.alignment for each in self.offsets)])
+
+
+@dataclass(slots=True, eq=False)
+class Op:
+    """A compiled instruction. A `plain` one never holds threads, and `run` has its guard."""
+
+    behaviour: Behaviour
+    run: Action
+    guard: Reader | None
+    plain: bool
+    before_label: bool
+    deciders: frozenset[int]
+    """The registers of the guard."""
+    reads: frozenset[int]
+    writes: frozenset[int]
+    touches: frozenset[int]
+
+
+def _guarded(action: Action, guard: Reader) -> Action:
+    def run(threads: Threads) -> None:
+        if active := threads.where(guard(threads)):
+            action(active)
+
+    return run
+
+
+class Kernel:
+    """Everything that the batches of one launch share. A `pc` indexes `ops` and `ranks`."""
+
+    def __init__(
+        self,
+        program: Program,
+        routine: Routine,
+        geometry: Geometry,
+        memory: Memory,
+        parameters: Sequence[bytes],
+        output: Callable[[str], object],
+    ) -> None:
+        self.program = program
+        self.geometry = geometry
+        self.memory = memory
+        self.output = output
+        symbols = reachable(program, routine)
+        self.layout = Layout(program, symbols, memory, geometry.shared)
+        for parameter, content in zip(routine.function.parameters, parameters, strict=True):
+            self.layout.place(parameter, content)
+        self.codes: dict[str, Code] = {}
+        self.ranks: list[int] = []
+        self.returns: dict[int, int] = {}
+        """For the first instruction of each loop, the rank of the jump back to it."""
+        for symbol in symbols:
+            if isinstance(symbol, Function) and symbol.name in program.routines:
+                self._append(program.routines[symbol.name])
+        self._in_order = list(self.codes.values())
+        self.entry = self._in_order[0]
+        self.ops: list[Op | None] = [None] * len(self.ranks)
+        self._keys: dict[tuple[int, str, int], int] = {}
+        matches = {step.match for code in self._in_order for step in code.routine.steps}
+        self.asynchronous = any(
+            match.effects & Effect.ASYNC
+            or match.spelling.startswith(("cp.", "wgmma.", "mbarrier."))
+            for match in matches
+        )
+
+    def _append(self, routine: Routine) -> None:
+        start, (ranks, returns) = len(self.ranks), order(routine)
+        self.codes[routine.function.name] = Code(routine, start)
+        # A loop's return takes a rank too, so a routine needs up to twice as many as it has steps.
+        self.ranks += [2 * start + rank for rank in ranks]
+        self.returns.update({start + head: 2 * start + rank for head, rank in returns.items()})
+
+    def key(self, code: Code, name: str, part: int) -> int:
+        """The number under which a register is kept."""
+        return self._keys.setdefault((code.start, name, part), len(self._keys))
+
+    def code_at(self, pc: int) -> Code:
+        """The routine that an instruction is in."""
+        return self._in_order[bisect_right(self._in_order, pc, key=lambda code: code.start) - 1]
+
+    def step_at(self, pc: int) -> Step | None:
+        """The instruction, unless it is a routine's end."""
+        code = self.code_at(pc)
+        return code.routine.steps[pc - code.start] if pc < code.end else None
+
+    def span_at(self, pc: int) -> Span:
+        """Where an instruction was written."""
+        step = self.step_at(pc)
+        return step.instruction.span if step else self.code_at(pc).routine.function.span
+
+    def spelling_at(self, pc: int) -> str:
+        """An instruction's opcode and modifiers."""
+        step = self.step_at(pc)
+        return step.match.spelling if step else "ret"
+
+    def compile(self, pc: int) -> Op:
+        """The op at a place, made on first use."""
+        op = self.ops[pc]
+        if op is None:
+            op = self.ops[pc] = self._compile(pc)
+        return op
+
+    def _compile(self, pc: int) -> Op:
+        code, step = self.code_at(pc), self.step_at(pc)
+        if step is None:
+            end, none = end_of_routine(code), frozenset[int]()
+            return Op(end, end.action, None, False, False, none, none, none, none)
+        site = Site(self, code, step)
+        guard = step.guard and site.read(step.guard, TYPES["pred"])
+        deciders = frozenset(site.reads)
+        behaviour = behaviour_of(site)
+        plain = not behaviour.steers and behaviour.members is None
+        run = _guarded(behaviour.action, guard) if plain and guard else behaviour.action
+        # Under a guard, a destination's old value may live on.
+        reads = frozenset(site.reads | site.writes if plain and guard else site.reads)
+        writes, labelled = frozenset(site.writes), pc + 1 in code.labelled
+        return Op(behaviour, run, guard, plain, labelled, deciders, reads, writes, reads | writes)

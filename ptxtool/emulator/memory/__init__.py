@@ -1,0 +1,1 @@
+"""The state spaces, and the checks on every access to them."""

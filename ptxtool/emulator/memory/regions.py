@@ -1,0 +1,174 @@
+"""The generic address space: buffers, global and constant variables, and kernel parameters.
+
+Each is a region of its own, far from the others, so that an overrun never lands in a neighbour.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_right, insort
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ptxtool.diagnostics import plural
+from ptxtool.emulator import rules
+from ptxtool.emulator.arrays import U64, Array, at, chunk, first, round_up
+from ptxtool.emulator.faults import Fault
+from ptxtool.ir import Space
+
+if TYPE_CHECKING:
+    from ptxtool.emulator.threads import Threads
+
+WINDOW_SIZE = 1 << 32
+WINDOWS = {Space.LOCAL: 0x7E00_0000_0000, Space.SHARED: 0x7F00_0000_0000}
+"""Where the spaces that differ from thread to thread appear among generic addresses."""
+PARAMETERS = 0x4000_0000
+FUNCTIONS = 0x7000_0000
+_HEAP = 8 << 20
+
+
+class Area(NamedTuple):
+    """The addresses of a space, and the least gap between its regions."""
+
+    start: int
+    end: int
+    gap: int
+
+
+AREAS = {
+    Space.CONST: Area(0x2000_0000, PARAMETERS, 1 << 16),
+    Space.PARAM: Area(PARAMETERS, FUNCTIONS, 1 << 14),
+    Space.GLOBAL: Area(0x1000_0000_0000, WINDOWS[Space.LOCAL], 1 << 26),
+}
+
+
+def doing(verb: str, size: int) -> str:
+    """The start of a report on an access."""
+    return f"{verb} {plural(size, 'byte')} at"
+
+
+def misaligned(verb: str, size: int, alignment: int, place: str, lane: int) -> Fault:
+    """The fault for an address with too few low zeros."""
+    message = f"{doing(verb, size)} {place}, which is not aligned to {alignment} bytes"
+    return Fault(rules.MISALIGNED, message, lane)
+
+
+class Region:
+    """Bytes at a generic address. Regions may share an array's memory."""
+
+    def __init__(self, name: str, start: int, data: Array, space: Space) -> None:
+        self.name = name
+        self.start = start
+        self.size = len(data)
+        self.data = data
+        self.space = space
+        self.writable = space is Space.GLOBAL and data.flags.writeable
+        self.watchers: set[Callable[[Region, Threads, Array], None]] = set()
+        """Each is told the offsets that threads read, while a bulk copy to here is under way."""
+        self._views: dict[int, Array] = {}
+
+    def view(self, size: int) -> Array:
+        """The content in chunks."""
+        if size not in self._views:
+            self._views[size] = self.data[: self.size - self.size % size].view(chunk(size))
+        return self._views[size]
+
+    def check(self, lanes: Array, offsets: Array, size: int, alignment: int, verb: str) -> None:
+        """Stop unless every access, at an unsigned offset, is inside and aligned."""
+        if int(offsets.max()) + size > self.size:
+            position = first(offsets >= max(0, self.size - size + 1))
+            place = f"offset {offsets.view(np.int64)[position]} of {self.name}"
+            message = f"{doing(verb, size)} {place}, which has {plural(self.size, 'byte')}"
+            raise Fault(rules.OUT_OF_BOUNDS, message, at(lanes, position))
+        if alignment > 1 and int(np.bitwise_or.reduce(offsets)) % alignment:
+            position = first(offsets % alignment != 0)
+            place = f"offset {offsets[position]} of {self.name}"
+            raise misaligned(verb, size, alignment, place, at(lanes, position))
+        if verb != "reads" and not self.writable:
+            place = f"offset {offsets[0]} of {self.name}"
+            message = f"{doing(verb, size)} {place}, which is read-only"
+            raise Fault(rules.OUT_OF_BOUNDS, message, at(lanes, 0))
+
+    def locate(self, threads: Threads, offsets: Array, size: int, verb: str) -> Array:
+        """The index of the chunk that each access touches."""
+        self.check(threads.lanes, offsets, size, size, verb)
+        return offsets.view(np.int64) >> size.bit_length() - 1
+
+    def read(self, threads: Threads, index: Array, size: int, strong: bool) -> Array:
+        """The chunks at checked indices."""
+        for watcher in self.watchers:
+            watcher(self, threads, index * size)
+        return self.view(size).take(index)
+
+    def write(
+        self, threads: Threads, index: Array, values: Array, strong: bool, doubt: Array | None
+    ) -> None:
+        """Store chunks at checked indices."""
+        if doubt is not None and threads.batch.probe:
+            threads.batch.probe.escapes(threads, doubt)
+        self.view(values.itemsize)[index] = values[-len(index) :]
+
+
+class Memory:
+    """All regions, in the order of their addresses."""
+
+    def __init__(self) -> None:
+        self._regions: dict[int, Region] = {}
+        self._starts: list[int] = []
+        self._next = {space: area.start for space, area in AREAS.items()}
+        self.heap: dict[int, int] = {}
+        """The size of each block that `malloc` gave out and `free` has not taken back."""
+        self.heap_left = _HEAP
+
+    def add(self, name: str, data: Array, space: Space = Space.GLOBAL) -> Region:
+        """Give an address to an array of bytes, which the kernel then changes in place."""
+        gap = AREAS[space].gap
+        region = Region(name, self._next[space], data, space)
+        self._next[space] = round_up(region.start + region.size + gap, gap)
+        self._regions[region.start] = region
+        insort(self._starts, region.start)
+        return region
+
+    def free(self, address: int) -> None:
+        """Leave a region of no bytes, so that a later use of it is named."""
+        old = self._regions[address]
+        self._regions[address] = Region(
+            f"{old.name} after `free`", address, old.data[:0], old.space
+        )
+
+    def nearest(self, address: int) -> Region | None:
+        """The region that an address is in, or that it was most likely meant to be in."""
+        after = bisect_right(self._starts, address)
+        for start in self._starts[max(0, after - 1) : after + 1]:
+            region = self._regions[start]
+            slack = AREAS[region.space].gap // 2
+            if start - slack <= address < start + region.size + slack:
+                return region
+        return None
+
+    def partition(self, addresses: Array) -> Array:
+        """For each generic address, a number that only addresses in the same place share."""
+        windows = [edge for start in WINDOWS.values() for edge in (start, start + WINDOW_SIZE)]
+        return np.array([*self._starts, *windows], U64).searchsorted(addresses, "right")
+
+    def region(self, address: int, size: int, verb: str, space: Space, lane: int) -> Region:
+        """The region for an access in a space; stops if there is none."""
+        region = self.nearest(address)
+        if region and (space in (region.space, Space.GENERIC) or region.space is Space.CONST):
+            return region
+        message = f"{doing(verb, size)} address {address:#x}"
+        kind = (
+            region.space
+            if region
+            else next(
+                (name for name, start in WINDOWS.items() if 0 <= address - start < WINDOW_SIZE),
+                None,
+            )
+        )
+        if kind:
+            message += f" as {space} memory, but it points into {kind} memory"
+            raise Fault(rules.OUT_OF_BOUNDS, message, lane)
+        advice = "the pointer is null, or an address in shared or local memory that needs `cvta`"
+        message += ", which is in no buffer"
+        raise Fault(rules.OUT_OF_BOUNDS, message, lane, advice if address < 1 << 24 else None)

@@ -1,0 +1,199 @@
+"""Where variables and functions live, and what they hold at the start."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import prod
+
+import numpy as np
+
+from ptxtool.emulator.arrays import U8, round_up
+from ptxtool.emulator.faults import not_emulated
+from ptxtool.emulator.memory.regions import FUNCTIONS, WINDOWS, Memory, Region
+from ptxtool.emulator.memory.shared import Extent, SharedLayout
+from ptxtool.ir import (
+    Function,
+    Generic,
+    Integer,
+    Kind,
+    Masked,
+    Name,
+    Offset,
+    Operand,
+    Real,
+    Space,
+    Type,
+    Variable,
+    Vector,
+    leaves,
+)
+from ptxtool.passes.program import Program, Routine, Symbol
+
+_RESERVED_SHARED = 1024
+"""Where shared memory begins, as on a GPU; dynamic shared memory is aligned to it."""
+_GAP = 64
+"""Unused bytes between shared variables, so that a small overrun lands in neither."""
+
+
+def constant_bits(operand: Integer | Real, type: Type) -> int:
+    """A constant as a value of a type."""
+    if type.kind is Kind.PREDICATE:
+        return int(operand.value != 0)
+    if isinstance(operand, Real) and operand.width <= type.bits:
+        # ptxas does not convert a `0f` constant for a 64-bit operand: it extends its bits.
+        return operand.bits
+    if isinstance(operand, Integer) and type.name not in ("f32", "f64"):
+        return operand.value
+    if type.bits == 16:
+        return int(np.float16(operand.value).view(np.uint16))
+    return Real.of(operand.value, 32 if type.bits == 32 else 64).bits
+
+
+def definition(program: Program, name: str) -> Variable | Function | None:
+    """What a module-scope name stands for, through an alias."""
+    return program.symbols.get(program.aliases.get(name, name))
+
+
+def reachable(program: Program, kernel: Routine) -> list[Variable | Function]:
+    """The kernel, and every function and variable that it names, directly or not."""
+    found: dict[Variable | Function, None] = {kernel.function: None}
+    pending: list[Variable | Function] = [kernel.function]
+    while pending:
+        for symbol in _named_by(program, pending.pop()):
+            if isinstance(symbol, Function):
+                symbol = definition(program, symbol.name)
+            if isinstance(symbol, Variable | Function) and symbol not in found:
+                found[symbol] = None
+                pending.append(symbol)
+    return list(found)
+
+
+def _named_by(program: Program, symbol: Variable | Function) -> Iterator[Symbol | None]:
+    if isinstance(symbol, Function):
+        if routine := program.routines.get(symbol.name):
+            yield from routine.symbols.values()
+    elif symbol.initialiser:
+        for name in leaves(symbol.initialiser):
+            yield definition(program, name.name) if isinstance(name, Name) else None
+
+
+def is_dynamic(variable: Variable) -> bool:
+    """Whether a shared variable names the dynamic shared memory."""
+    return variable.linkage == "extern" and not variable.size
+
+
+def static_shared_size(symbols: Sequence[Variable | Function]) -> int:
+    """The bytes that the shared variables among these take on a GPU, packed at their best."""
+    return sum(s.size for s in symbols if isinstance(s, Variable) and s.space is Space.SHARED)
+
+
+class Layout:
+    """The address of everything that a kernel can reach, but for what lives on the stack."""
+
+    def __init__(
+        self,
+        program: Program,
+        symbols: Sequence[Variable | Function],
+        memory: Memory,
+        dynamic_shared: int,
+    ) -> None:
+        self._program = program
+        self._memory = memory
+        self._addresses: dict[Variable | Function, int] = {}
+        self.functions: dict[int, Function] = {}
+        variables = [each for each in symbols if isinstance(each, Variable)]
+        for function in (each for each in symbols if isinstance(each, Function)):
+            self._addresses[function] = FUNCTIONS + 16 * len(self.functions)
+            self.functions[self._addresses[function]] = function
+        self.shared = self._place_shared(variables, dynamic_shared)
+        self.shared_size = static_shared_size(symbols) + dynamic_shared
+        self._by_name = {each.name: each for each in variables}
+        self._regions = {
+            each: self.place(each, bytes(each.size))
+            for each in variables
+            if each.space in (Space.GLOBAL, Space.CONST)
+            and each.linkage != "extern"
+            and each.type.kind is not Kind.OPAQUE
+        }
+
+    @cached_property
+    def workspace(self) -> int:
+        """The address of the memory that a driver gives to a cooperative launch."""
+        return self._memory.add("the grid's barrier", np.zeros(64, U8)).start
+
+    @staticmethod
+    def window(space: Space) -> int:
+        """What to add to an address in a space to make it generic."""
+        return WINDOWS.get(space, 0)
+
+    def place(self, variable: Variable, content: bytes) -> Region:
+        """Give memory to a global or constant variable, or to a kernel's parameter."""
+        data = np.frombuffer(bytearray(content), U8)
+        region = self._memory.add(f"`{variable.name}`", data, variable.space)
+        self._addresses[variable] = region.start
+        return region
+
+    def address(self, symbol: Symbol | None, name: str, generic: bool) -> int:
+        """A function's or variable's address, `generic` or in its own space."""
+        if isinstance(symbol, Function):
+            symbol = definition(self._program, symbol.name)
+        if not isinstance(symbol, Variable | Function) or symbol not in self._addresses:
+            raise not_emulated(f"`{name}`, a texture or a name from another module")
+        window = self.window(symbol.space) if generic and isinstance(symbol, Variable) else 0
+        return self._addresses[symbol] + window
+
+    def initialise(self) -> None:
+        """Write the initialisers, which may hold each other's addresses."""
+        for variable, region in self._regions.items():
+            size, content = variable.type.size, memoryview(region.data)
+            for index, item in _flatten(variable):
+                bits = self._value(item, variable.type) % 256**size
+                content[index * size : (index + 1) * size] = bits.to_bytes(size, "little")
+
+    def _value(self, item: Operand, type: Type) -> int:
+        match item:
+            case Real() if type.name == "f64":
+                return Real.of(item.value).bits if item.width == 32 else item.bits
+            case Integer() | Real():
+                return constant_bits(item, type)
+            case Masked(mask, inner):
+                lowest = (mask.value & -mask.value).bit_length() - 1
+                return (self._value(inner, type) & mask.value) >> lowest
+            case Offset(base, offset):
+                return self._value(base, type) + offset.value
+            case Generic(Name(name), plus):
+                return self._named(name, generic=True) + (plus.value if plus else 0)
+            case Name(name):
+                return self._named(name, generic=False)
+        raise not_emulated(f"the initialiser `{item}`")
+
+    def _named(self, name: str, generic: bool) -> int:
+        symbol = definition(self._program, name) or self._by_name.get(name)
+        return self.address(symbol, name, generic)
+
+    def _place_shared(self, variables: list[Variable], dynamic_size: int) -> SharedLayout:
+        shared = [each for each in variables if each.space is Space.SHARED]
+        extents, end = [], _RESERVED_SHARED
+        for variable in (each for each in shared if not is_dynamic(each)):
+            start = self._addresses[variable] = round_up(end, variable.alignment)
+            extents.append(Extent(f"`{variable.name}`", start, variable.size))
+            end = start + variable.size + _GAP
+        if dynamic := [each for each in shared if is_dynamic(each)]:
+            start = round_up(end, max(_RESERVED_SHARED, *(each.alignment for each in dynamic)))
+            self._addresses.update(dict.fromkeys(dynamic, start))
+            extents.append(Extent(f"`{dynamic[0].name}`", start, dynamic_size, dynamic=True))
+        return SharedLayout(extents)
+
+
+def _flatten(variable: Variable) -> Iterator[tuple[int, Operand]]:
+    """Each scalar of an initialiser, with its index in the variable."""
+    shape = [*(each or 0 for each in variable.shape), variable.vector or 1]
+    pending = [(variable.initialiser, 0, 0)] if variable.initialiser else []
+    while pending:
+        item, start, depth = pending.pop()
+        if isinstance(item, Vector):
+            stride = prod(shape[depth + 1 :])
+            pending += [(each, start + i * stride, depth + 1) for i, each in enumerate(item.items)]
+        else:
+            yield start, item

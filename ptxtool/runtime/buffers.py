@@ -1,0 +1,131 @@
+"""What a kernel can be given besides scalars: arrays on either side, and tensor maps of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from math import prod
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from ptxtool.emulator.arrays import U8, Array
+from ptxtool.emulator.descriptor import ELEMENTS, Descriptor
+from ptxtool.runtime import LaunchError
+
+
+@dataclass(frozen=True)
+class DeviceArray:
+    """An array that is in the GPU's memory already. `strides` are in bytes."""
+
+    pointer: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def packed(cls, pointer: int, shape: Sequence[int], dtype: np.dtype[Any]) -> DeviceArray:
+        """A C-contiguous one."""
+        strides = tuple(prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape)))
+        return cls(pointer, tuple(shape), dtype, strides)
+
+
+Buffer: TypeAlias = Array | DeviceArray
+
+
+def as_buffer(value: object) -> Buffer | None:
+    """An array as it is, or the device array behind `__cuda_array_interface__`."""
+    if isinstance(value, np.ndarray | DeviceArray):
+        return value
+    interface = getattr(value, "__cuda_array_interface__", None)
+    if interface is None:
+        return None
+    array = DeviceArray.packed(
+        interface["data"][0], interface["shape"], np.dtype(interface["typestr"])
+    )
+    strides = tuple(interface.get("strides") or array.strides)
+    return DeviceArray(array.pointer, array.shape, array.dtype, strides)
+
+
+def is_contiguous(buffer: Buffer) -> bool:
+    """Whether the elements lie end to end in C's order."""
+    packed = DeviceArray.packed(0, buffer.shape, buffer.dtype).strides
+    sides = zip(buffer.shape, buffer.strides, packed, strict=True)
+    return 0 in buffer.shape or all(side == 1 or given == usual for side, given, usual in sides)
+
+
+def host_bytes(array: Array) -> Array:
+    """The array's memory from its first element to its last, not copied."""
+    if is_contiguous(array):
+        return np.asarray(array).reshape(-1).view(U8)
+    low, high = np.lib.array_utils.byte_bounds(array)
+    start = array[(0,) * (array.ndim - 1)][:1].view(U8)
+    return np.lib.stride_tricks.as_strided(start, (high - low,), (1,))
+
+
+@dataclass(frozen=True, eq=False)
+class TensorMap:
+    """A kernel argument that lets `cp.async.bulk.tensor` copy tiles of an array.
+
+    `box` is a tile's shape, in the order of the array's own; the instruction's coordinates run the
+    other way, innermost first. `swizzle` is 32, 64 or 128 bytes, `steps` takes every nth element
+    along an axis, `fill` is what is read outside the array, and `element` is a PTX type such as
+    `"bf16"` where the dtype does not say. A map that the driver would refuse raises `ValueError`.
+    """
+
+    array: Any
+    box: Sequence[int]
+    _: KW_ONLY
+    swizzle: int | None = None
+    steps: Sequence[int] | None = None
+    fill: Literal["zero", "nan"] = "zero"
+    element: str | None = None
+
+    def __post_init__(self) -> None:
+        self.describe(self.buffer.pointer if isinstance(self.buffer, DeviceArray) else 0)
+
+    @property
+    def buffer(self) -> Buffer:
+        """The array that it maps."""
+        buffer = as_buffer(self.array)
+        if buffer is None:
+            raise LaunchError(f"a tensor map needs an array, not `{type(self.array).__name__}`")
+        return buffer
+
+    def describe(self, address: int) -> Descriptor:
+        """The map, for the array at this address."""
+        buffer = self.buffer
+        steps = tuple(self.steps or (1,) * len(self.box))
+        if not len(buffer.shape) == len(self.box) == len(steps):
+            shapes = f"a box of {tuple(self.box)} and steps of {steps}"
+            raise LaunchError(f"an array of shape {buffer.shape} cannot have {shapes}")
+        if self.fill not in ("zero", "nan"):
+            raise LaunchError(f"a tensor map's fill is `zero` or `nan`, not `{self.fill}`")
+        if buffer.shape and buffer.shape[-1] > 1 and buffer.strides[-1] != buffer.dtype.itemsize:
+            raise LaunchError("a tensor map needs an array whose last axis is contiguous")
+        found = Descriptor(
+            address,
+            self._element(buffer.dtype),
+            buffer.shape[::-1],
+            buffer.strides[-2::-1],
+            tuple(map(int, self.box))[::-1],
+            tuple(map(int, steps))[::-1],
+            self.swizzle or 0,
+            self.fill == "nan",
+        )
+        if found.element_size != buffer.dtype.itemsize:
+            raise LaunchError(f"a tensor map of `{found.element}` cannot cover `{buffer.dtype}`")
+        if rule := found.broken_rule():
+            raise LaunchError(f"this is no valid tensor map: {rule}")
+        return found
+
+    def _element(self, dtype: np.dtype[Any]) -> str:
+        if self.element is not None:
+            if self.element not in ELEMENTS:
+                raise LaunchError(f"a tensor map's element is one of {', '.join(ELEMENTS)}")
+            return self.element
+        bits = 8 * dtype.itemsize
+        named = "bf16" if dtype.name == "bfloat16" else f"{dtype.kind.replace('i', 's')}{bits}"
+        if named not in ELEMENTS and f"u{bits}" not in ELEMENTS:
+            raise LaunchError(f"a tensor map cannot have elements of `{dtype}`")
+        return named if named in ELEMENTS else f"u{bits}"

@@ -1,0 +1,188 @@
+"""A launch: checked first, then started on the emulator or the GPU."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from ptxtool.diagnostics import listing, nearest
+from ptxtool.emulator import MAX_STEPS
+from ptxtool.emulator.arrays import U8
+from ptxtool.emulator.descriptor import Descriptor
+from ptxtool.emulator.geometry import Geometry
+from ptxtool.emulator.grid import emulate
+from ptxtool.emulator.memory.regions import Memory
+from ptxtool.ir import AddressSize, Target
+from ptxtool.passes.program import Program, Routine
+from ptxtool.runtime import LaunchError
+from ptxtool.runtime.arguments import Bound, bind, marshal
+from ptxtool.runtime.buffers import Buffer, DeviceArray, host_bytes
+from ptxtool.runtime.limits import Size, geometry_of
+from ptxtool.toolchain import ToolError, driver
+
+Device: TypeAlias = Literal["auto", "cpu", "cuda"]
+Assembler: TypeAlias = Callable[[Target], bytes]
+"""Gives the program's cubin for a GPU."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """A kernel with a shape and arguments that suit it."""
+
+    program: Program
+    entry: str
+    geometry: Geometry
+    arguments: list[Bound]
+
+    @property
+    def routine(self) -> Routine:
+        """The kernel."""
+        return self.program.routines[self.entry]
+
+
+class Choice(NamedTuple):
+    """The GPU that will run a launch, or else why `auto` took the emulator."""
+
+    gpu: driver.Gpu | None
+    reason: str | None = None
+
+    @property
+    def device(self) -> Literal["cpu", "cuda"]:
+        """The same in one word."""
+        return "cuda" if self.gpu else "cpu"
+
+
+def find_kernel(program: Program, entry: str | None) -> Routine:
+    """The kernel with this name, mangled or not; without a name, the only one."""
+    kernels = {name: each for name, each in program.routines.items() if each.function.kernel}
+    if not kernels:
+        raise LaunchError("there is no kernel to run: the module has no `.entry`")
+    if entry in kernels:
+        return kernels[entry]
+    mangled = "" if entry is None else f"{len(entry)}{entry}"
+    fitting = [n for n in kernels if not mangled or (n.startswith("_Z") and mangled in n)]
+    if len(fitting) == 1:
+        return kernels[fitting[0]]
+    if fitting:
+        raise LaunchError(f"name the entry to run: {listing(fitting)}")
+    close = nearest(entry or "", kernels)
+    advice = f"did you mean `{close}`?" if close else f"there is {listing(kernels, 'and')}"
+    raise LaunchError(f"no kernel is called `{entry}`; {advice}")
+
+
+def prepare(
+    program: Program,
+    arguments: Sequence[object],
+    *,
+    entry: str | None = None,
+    grid: Size = 1,
+    block: Size | None = None,
+    shared: int = 0,
+    cluster: Size | None = None,
+    names: Sequence[str] = (),
+) -> Launch:
+    """Check a launch. Raises `LaunchError` for wrong arguments, or a shape that no GPU takes."""
+    routine = find_kernel(program, entry)
+    if any(isinstance(s, AddressSize) and s.bits != 64 for s in program.module.statements):
+        raise LaunchError("only code with `.address_size 64` can be run")
+    bound = bind(routine.function, arguments, names)
+    geometry = geometry_of(program, routine, grid, block, shared, cluster)
+    return Launch(program, routine.function.name, geometry, bound)
+
+
+def choose(planned: Launch, device: str) -> Choice:
+    """Where a launch runs. `auto` takes a GPU that can run the code, and else the emulator."""
+    if device not in ("auto", "cpu", "cuda"):
+        raise LaunchError(f"the device is `auto`, `cpu` or `cuda`, not `{device}`")
+    resident = [each.name for each in planned.arguments if isinstance(each.buffer, DeviceArray)]
+    if device == "cpu":
+        if resident:
+            raise LaunchError(f"the emulator cannot reach `{resident[0]}`, which is on a GPU")
+        return Choice(None)
+    try:
+        gpu, target = driver.find_gpu(), planned.program.target
+        if not target.builds_for(gpu.arch_for(target)):
+            message = f"the {gpu.name} is {gpu.arch}, and the code is for {target}"
+            raise ToolError(message, "run it on the emulator with `--device cpu`")
+    except ToolError as error:
+        if device == "cuda" or resident:
+            raise
+        return Choice(None, error.message)
+    return Choice(gpu)
+
+
+def start(
+    planned: Launch,
+    choice: Choice,
+    *,
+    assembler: Assembler | None = None,
+    max_steps: int = MAX_STEPS,
+    output: Callable[[str], object] | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> None:
+    """Run a launch to its end; NumPy arrays then hold its results.
+
+    Without an `assembler` the driver compiles the PTX. The other options are the emulator's.
+    """
+    if choice.gpu:
+        from ptxtool.runtime.gpu import loaded
+
+        with loaded(planned, choice.gpu, assembler) as run:
+            run()
+        return
+    memory, addresses = Memory(), dict[tuple[int, int], int]()
+
+    def address_of(name: str, buffer: Buffer) -> int:
+        assert isinstance(buffer, np.ndarray)
+        data = host_bytes(buffer)
+        if (span := (data.ctypes.data, data.size)) not in addresses:
+            addresses[span] = memory.add(f"`{name}`", data).start
+        return addresses[span]
+
+    def upload(name: str, content: bytes) -> int:
+        return memory.add(f"the tensor map of `{name}`", np.frombuffer(content, U8).copy()).start
+
+    emulate(
+        planned.program,
+        planned.routine,
+        planned.geometry,
+        memory,
+        marshal(planned.arguments, address_of, Descriptor.encode, upload),
+        max_steps=max_steps,
+        output=output or sys.stdout.write,
+        progress=progress,
+    )
+
+
+def launch(
+    program: Program,
+    arguments: Sequence[object],
+    *,
+    entry: str | None = None,
+    grid: Size = 1,
+    block: Size | None = None,
+    shared: int = 0,
+    cluster: Size | None = None,
+    device: str = "auto",
+    names: Sequence[str] = (),
+    assembler: Assembler | None = None,
+    max_steps: int = MAX_STEPS,
+) -> Literal["cpu", "cuda"]:
+    """Check a launch, choose its device and run it. Gives the device."""
+    planned = prepare(
+        program,
+        arguments,
+        entry=entry,
+        grid=grid,
+        block=block,
+        shared=shared,
+        cluster=cluster,
+        names=names,
+    )
+    choice = choose(planned, device)
+    start(planned, choice, assembler=assembler, max_steps=max_steps)
+    return choice.device

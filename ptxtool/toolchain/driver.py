@@ -1,0 +1,249 @@
+"""The CUDA driver, through cuda-python: finding a GPU, and loading and launching code on it."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from ptxtool.ir import Target
+from ptxtool.toolchain import ToolError
+
+_ON_EMULATOR = "run it with `--device cpu`: the emulator names the line and the thread"
+_ADVICE = {
+    "ILLEGAL_ADDRESS": _ON_EMULATOR,
+    "MISALIGNED_ADDRESS": _ON_EMULATOR,
+    "INVALID_ADDRESS_SPACE": _ON_EMULATOR,
+    "ILLEGAL_INSTRUCTION": _ON_EMULATOR,
+    "INVALID_PC": _ON_EMULATOR,
+    "HARDWARE_STACK_ERROR": _ON_EMULATOR,
+    "LAUNCH_FAILED": _ON_EMULATOR,
+    "ASSERT": _ON_EMULATOR,
+    "LAUNCH_OUT_OF_RESOURCES": "the block needs too many registers: make it smaller",
+    "COOPERATIVE_LAUNCH_TOO_LARGE": "a grid-wide barrier needs all blocks at once: use fewer",
+    "INVALID_CLUSTER_SIZE": "this GPU cannot hold such a cluster: make it smaller",
+    "OUT_OF_MEMORY": "the buffers do not fit in the GPU's free memory",
+    "UNSUPPORTED_PTX_VERSION": "update the driver, or lower the file's `.version`",
+    "INVALID_IMAGE": "the driver may be older than ptxas: update it, or set `PTXTOOL_PTXAS`",
+}
+_ELEMENTS = {
+    "u8": "UINT8",
+    "u16": "UINT16",
+    "u32": "UINT32",
+    "s32": "INT32",
+    "u64": "UINT64",
+    "s64": "INT64",
+    "f16": "FLOAT16",
+    "f32": "FLOAT32",
+    "f64": "FLOAT64",
+    "bf16": "BFLOAT16",
+    "tf32": "TFLOAT32",
+    "f32.ftz": "FLOAT32_FTZ",
+    "tf32.ftz": "TFLOAT32_FTZ",
+}
+_PORTABLE_CLUSTER = 8
+_KEPT_MODULES = 64
+
+
+def _bindings() -> Any:
+    from cuda.bindings import driver
+
+    return driver
+
+
+def _call(doing: str, name: str, *arguments: object) -> Any:
+    """Call a function of the driver, and give its result. A failure says what was being done."""
+    cuda = _bindings()
+    status, *results = getattr(cuda, name)(*arguments)
+    if status:
+        text = (cuda.cuGetErrorString(status)[1] or b"unknown error").decode()
+        advice = _ADVICE.get(status.name.removeprefix("CUDA_ERROR_"))
+        raise ToolError(f"{doing}: {text} ({status.name})", advice)
+    return results[0] if results else None
+
+
+@dataclass(eq=False)
+class Gpu:
+    """The first device, with its primary context, which other CUDA libraries share."""
+
+    name: str
+    arch: Target
+    shared_limit: int
+    context: Any
+    modules: dict[bytes, Any] = field(default_factory=dict)
+
+    def arch_for(self, target: Target) -> Target:
+        """What to assemble code with this `.target` for."""
+        return Target(self.arch.number, "a" if target.suffix == "a" else "")
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        """Make the context current, and at the end free whatever was allocated in it."""
+        with ExitStack() as cleanup:
+            _call("cannot use the GPU", "cuCtxPushCurrent", self.context)
+            cleanup.callback(_bindings().cuCtxPopCurrent)
+            yield Session(self, cleanup)
+
+
+@cache
+def find_gpu() -> Gpu:
+    """The first GPU that `CUDA_VISIBLE_DEVICES` leaves. Raises `ToolError` if there is none."""
+    advice = "`--device cpu` runs kernels on the emulator"
+    try:
+        cuda = _bindings()
+        status = cuda.cuInit(0)[0]
+    except ImportError:
+        raise ToolError("cuda-python is not installed", advice) from None
+    except (RuntimeError, OSError):
+        raise ToolError("no NVIDIA driver was found", advice) from None
+    if status:
+        raise ToolError(f"the NVIDIA driver found no GPU to use ({status.name})", advice)
+    doing = "cannot open the GPU"
+    device = _call(doing, "cuDeviceGet", 0)
+    names = "COMPUTE_CAPABILITY_MAJOR COMPUTE_CAPABILITY_MINOR MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"
+    major, minor, shared = (
+        _call(
+            doing,
+            "cuDeviceGetAttribute",
+            cuda.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"],
+            device,
+        )
+        for name in names.split()
+    )
+    name = _call(doing, "cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+    context = _call(doing, "cuDevicePrimaryCtxRetain", device)
+    return Gpu(name, Target(10 * major + minor), shared, context)
+
+
+def describe() -> str:
+    """The GPU, its architecture and its driver, in a line. Raises `ToolError` if there is none."""
+    gpu, version = find_gpu(), _call("cannot ask the driver", "cuDriverGetVersion")
+    return f"{gpu.name}, {gpu.arch}, driver for CUDA {version // 1000}.{version % 1000 // 10}"
+
+
+class Session:
+    """The work of one launch."""
+
+    def __init__(self, gpu: Gpu, cleanup: ExitStack) -> None:
+        self._gpu = gpu
+        self._cleanup = cleanup
+        self._cuda = _bindings()
+
+    def load(self, image: bytes, entry: str, keep: bool) -> Any:
+        """A kernel from a cubin or from PTX. A module that is kept serves later sessions too."""
+        modules = self._gpu.modules
+        module = modules.pop(image, None)
+        if module is None:
+            module = _call("the driver cannot load the code", "cuModuleLoadData", image + b"\0")
+        if keep:
+            modules[image] = module
+        else:
+            self._cleanup.callback(self._cuda.cuModuleUnload, module)
+        if len(modules) > _KEPT_MODULES:
+            self._cuda.cuModuleUnload(modules.pop(next(iter(modules))))
+        return _call(f"the code has no `{entry}`", "cuModuleGetFunction", module, entry.encode())
+
+    def upload(self, source: int | bytes, size: int) -> int:
+        """The address of a new copy of some bytes, or of the memory at a host address."""
+        address = int(_call(f"cannot allocate {size} bytes", "cuMemAlloc", max(size, 1)))
+        self._cleanup.callback(self._cuda.cuMemFree, address)
+        if size:
+            _call("cannot copy to the GPU", "cuMemcpyHtoD", address, source, size)
+        return address
+
+    def download(self, target: int, address: int, size: int) -> None:
+        """Copy device memory to a host address."""
+        if size:
+            _call("cannot copy from the GPU", "cuMemcpyDtoH", target, address, size)
+
+    def synchronize(self) -> None:
+        """Wait for everything that was started."""
+        _call("the kernel failed on the GPU", "cuCtxSynchronize")
+
+    def encode_tensor_map(
+        self,
+        address: int,
+        element: str,
+        dimensions: Sequence[int],
+        strides: Sequence[int],
+        box: Sequence[int],
+        steps: Sequence[int],
+        swizzle: int,
+        nan_fill: bool,
+    ) -> bytes:
+        """The 128 bytes of a tiled tensor map; dimensions are listed from the innermost."""
+        cuda = self._cuda
+        made = _call(
+            "the driver refuses the tensor map",
+            "cuTensorMapEncodeTiled",
+            cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{_ELEMENTS[element]}"],
+            len(dimensions),
+            address,
+            [cuda.cuuint64_t(each) for each in dimensions],
+            [cuda.cuuint64_t(each) for each in strides or (0,)],
+            [cuda.cuuint32_t(each) for each in box],
+            [cuda.cuuint32_t(each) for each in steps],
+            cuda.CUtensorMapInterleave(0),
+            cuda.CUtensorMapSwizzle[
+                f"CU_TENSOR_MAP_SWIZZLE_{f'{swizzle}B' if swizzle else 'NONE'}"
+            ],
+            cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            cuda.CUtensorMapFloatOOBfill(int(nan_fill)),
+        )
+        return ctypes.string_at(made.getPtr(), 128)
+
+    def launcher(
+        self,
+        function: Any,
+        parameters: Sequence[bytes],
+        grid: Sequence[int],
+        block: Sequence[int],
+        shared: int,
+        cluster: Sequence[int] | None,
+        cooperative: bool,
+    ) -> Callable[[], None]:
+        """A function that starts the kernel on the default stream, and does not wait."""
+        cuda, config = self._cuda, self._cuda.CUlaunchConfig()
+        self._allow(function, shared, cluster)
+        config.gridDimX, config.gridDimY, config.gridDimZ = grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = block
+        config.sharedMemBytes = shared
+        attributes = []
+        if cluster:
+            attributes.append(shape := cuda.CUlaunchAttribute())
+            shape.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+            size = shape.value.clusterDim
+            size.x, size.y, size.z = cluster
+        if cooperative:
+            attributes.append(together := cuda.CUlaunchAttribute())
+            together.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+            together.value.cooperative = 1
+        config.attrs, config.numAttrs = attributes, len(attributes)
+        values = [ctypes.create_string_buffer(each) for each in parameters]
+
+        def start() -> None:
+            pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+            table = ctypes.addressof(pointers) if values else 0
+            _call("the GPU refuses the launch", "cuLaunchKernelEx", config, function, table, 0)
+
+        return start
+
+    def _allow(self, function: Any, shared: int, cluster: Sequence[int] | None) -> None:
+        """Opt in to large dynamic shared memory and to large clusters."""
+        doing = "the GPU refuses the launch"
+
+        def named(name: str) -> Any:
+            return self._cuda.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{name}"]
+
+        needed = shared + _call(doing, "cuFuncGetAttribute", named("SHARED_SIZE_BYTES"), function)
+        if needed > self._gpu.shared_limit:
+            limit = f"the {self._gpu.name} gives a block {self._gpu.shared_limit} bytes"
+            raise ToolError(f"{limit} of shared memory, and the launch needs {needed}")
+        _call(doing, "cuFuncSetAttribute", function, named("MAX_DYNAMIC_SHARED_SIZE_BYTES"), shared)
+        if cluster and cluster[0] * cluster[1] * cluster[2] > _PORTABLE_CLUSTER:
+            _call(
+                doing, "cuFuncSetAttribute", function, named("NON_PORTABLE_CLUSTER_SIZE_ALLOWED"), 1
+            )
