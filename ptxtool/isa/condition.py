@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from ptxtool.diagnostics import listing
-from ptxtool.ir import Type
+from ptxtool.ir import Space, Type
 
 
 class Facts(NamedTuple):
@@ -117,6 +117,7 @@ class Condition(NamedTuple):
 
 
 _KINDS = {"imm": "a constant", "reg": "a register", "sink": "`_`", "vector": "a vector"}
+_KINDS |= {"symbol": "a variable", **{str(space): f"a `.{space}` variable" for space in Space}}
 
 
 def describe_witness(witness: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ptxtool.diagnostics import listing, nearest
+from ptxtool.diagnostics import Rule, listing, nearest
 from ptxtool.ir import TYPES
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts, describe_witness
@@ -181,17 +181,24 @@ def _with_word(form: Form, words: list[str], word: str) -> str:
     return ".".join([*words[:at], word, *words[at:]])
 
 
+def _rule_of(broken: Constraint) -> Rule:
+    """The rule that a broken constraint is reported under."""
+    if any(atom[0] != "." and ":" in atom.removeprefix("is:") for atom in broken.subject.atoms()):
+        return rules.OPERAND_KIND
+    if broken.about_operands:
+        return rules.OPERAND_COUNT
+    return rules.MISSING_MODIFIER if broken.required else rules.MODIFIER_CONFLICT
+
+
 def broken_constraint(spelling: str, form: Form, facts: Facts, broken: Constraint) -> Mismatch:
     """What a `require` or `forbid` line has against an instruction."""
     places = {place.name: place.values for place in form.places}
     condition, reason = broken.line.condition, broken.line.reason
     causes = condition.witnesses(facts) if condition else []
     given = " and ".join(map(describe_witness, causes))
-    rule = rules.OPERAND_COUNT if broken.about_operands else rules.MODIFIER_CONFLICT
     if broken.required:
         subject = f"`{form.name}` with {given}" if given else f"`{spelling}`"
         message = f"{subject} needs {broken.subject.describe(places)}"
-        rule = rule if broken.about_operands else rules.MISSING_MODIFIER
     else:
         causes = broken.subject.witnesses(facts)
         what = " together with ".join(map(describe_witness, causes))
@@ -201,4 +208,4 @@ def broken_constraint(spelling: str, form: Form, facts: Facts, broken: Constrain
         message += f" with {given}" if given else ""
     words = spelling.split(".")
     blamed = [words.index(cause[1:]) for cause in causes if cause[0] == "." and cause[1:] in words]
-    return Mismatch(rule, message, reason, word=blamed[-1] if blamed else None)
+    return Mismatch(_rule_of(broken), message, reason, word=blamed[-1] if blamed else None)
