@@ -32,6 +32,7 @@ from ptxtool.ir import (
 )
 from ptxtool.isa import rules
 from ptxtool.isa.compatibility import (
+    clashing_neighbours,
     common_type,
     constant_fits,
     conversion_advice,
@@ -42,6 +43,7 @@ from ptxtool.isa.compatibility import (
 from ptxtool.isa.match import Role, Shape, Slot
 from ptxtool.isa.mismatch import Mismatch
 from ptxtool.isa.special import SpecialRegister
+from ptxtool.isa.table import name_of
 
 Lookup: TypeAlias = Callable[[str], object]
 """What a name stands for: a node, a special register, or `None` for any register at all."""
@@ -266,6 +268,9 @@ class Judge(NamedTuple):
         if not kind_fits(wanted, actual):
             text = f"`{self.spelling}` takes `{self.slot.type}` here, but `{part}` is `{actual}`"
             raise self.fault(rules.OPERAND_TYPE, text, part, self._conversion(part, actual))
+        if "untyped" in self.slot.allows and actual.kind is not Kind.BITS:
+            text = f"`{self.spelling}` takes only untyped bits here, but `{part}` is `{actual}`"
+            raise self.fault(rules.OPERAND_TYPE, text, part, f"use a `.b{actual.bits}` register")
 
     def _conversion(self, part: Operand, actual: Type) -> str:
         wanted = self.wanted
@@ -296,33 +301,29 @@ class Judge(NamedTuple):
             raise self.fault(rules.VECTOR_SIZE, f"{text}, but this has {length}", operand)
 
     def _elements(self, vector: Vector) -> None:
-        """ptxas gives a vector one type, from its registers, and judges that."""
+        """ptxas compares neighbours, gives the vector one type from its registers, and judges that."""
+        slot = self.slot
+        inner = self._replace(slot=replace(slot, allows=slot.allows | {"sreg"}))
         constants = [item for item in vector.items if isinstance(item, Integer | Real)]
-        others = [item for item in vector.items if not isinstance(item, Integer | Real)]
-        inner = self._replace(slot=replace(self.slot, allows=self.slot.allows | {"sreg"}))
-        if "mixed" in self.slot.allows:
-            for item in others:
-                if actual := inner._element(item):
-                    self._vector_type(item, actual)
-            return
-        typed = [(item, actual) for item in others if (actual := inner._element(item))]
-        if others and all(isinstance(item, Sink) for item in vector.items):
+        types = {item: inner._element(item) for item in vector.items if item not in constants}
+        typed = [(item, actual) for item, actual in types.items() if actual]
+        if all(isinstance(item, Sink) for item in vector.items):
             raise self.wrong_kind("a vector with at least one register", vector)
+        if "mixed" in slot.allows:
+            for item, actual in typed:
+                self._vector_type(item, actual)
+            return
+        if not typed or Role.OUT in slot.role or "reg" in slot.allows:
+            for constant in constants:
+                self._element(constant)
         common = common_type([actual for _, actual in typed]) if typed else None
-        if typed and common is None:
+        clash = clashing_neighbours([(item, types.get(item)) for item in vector.items])
+        if clash or (typed and common is None):
             for item, actual in typed:
                 self._register_type(item, actual)
-            types = listing(dict.fromkeys(actual for _, actual in typed), "and")
-            text = f"the elements of a vector must agree, but these are {types}"
-            raise self.fault(rules.OPERAND_TYPE, text, vector)
-        for constant in constants:
-            if common is None or Role.OUT in self.slot.role or "reg" in self.slot.allows:
-                self._element(constant)
-            elif common.kind is not Kind.BITS and common.is_integer != isinstance(
-                constant, Integer
-            ):
-                text = f"`{constant}` does not agree with the vector's `{common}` registers"
-                raise self.fault(rules.OPERAND_TYPE, text, constant)
+            first, second = clash or (typed[0][0], typed[-1][0])
+            text = f"the elements of a vector must agree, but `{first}` and `{second}` do not"
+            raise self.fault(rules.OPERAND_TYPE, text, second, "`.b32` and the like go with any")
         if common:
             self._vector_type(typed[0][0], common)
 
@@ -334,7 +335,7 @@ class Judge(NamedTuple):
 
     def _address(self, operand: Operand) -> None:
         slot = self.slot
-        if isinstance(operand, Element) and self.spelling.partition(".")[0] in _INDEXING:
+        if isinstance(operand, Element) and name_of(self.spelling) in _INDEXING:
             self._indexed(operand)
             self._base(operand.base)
             return

@@ -13,7 +13,7 @@ from ptxtool.isa.match import Role, Shape, Slot
 _ALLOWANCES = frozenset(
     {"imm", "reg", "const", "wraps", "wider", "strict", "sink", "sreg", "symbol", "minus"}
     | {"selected", "braces", "bare", "texref", "surfref", "samplerref"}
-    | {"absolute", "short", "unified", "nooffset", "unbracketed", "mixed", "exact"}
+    | {"absolute", "short", "unified", "nooffset", "unbracketed", "mixed", "exact", "untyped"}
 )
 _FIXED: dict[str, tuple[str, object]] = {
     "in": ("role", Role.IN),
