@@ -16,7 +16,8 @@ def source_fits(match: Match, operands: Sequence[Operand], lookup: Lookup) -> No
     if len(operands) <= _SOURCE_SIZE or match.slots[_SOURCE_SIZE].name != "src_size":
         return
     size, source = operands[_SIZE], operands[_SOURCE_SIZE]
-    if isinstance(size, Integer) and isinstance(source, Integer):
-        if not 0 <= source.value <= size.value:
-            message = f"`src_size` must be from 0 to the copy's size, {size.value}, not {source}"
-            raise Mismatch(rules.CONSTANT_RANGE, message, operand=_SOURCE_SIZE, part=source)
+    if not isinstance(size, Integer) or not isinstance(source, Integer):
+        return
+    if not 0 <= source.value <= size.value:
+        message = f"`src_size` must be from 0 to the copy's size, {size.value}, not {source}"
+        raise Mismatch(rules.CONSTANT_RANGE, message, operand=_SOURCE_SIZE, part=source)
