@@ -8,7 +8,12 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
     by_case = {choice.lower(): choice for choice in choices}
-    close = get_close_matches(word.lower(), by_case, n=1, cutoff=0.65)
+    word = word.lower()
+    swapped = (
+        word[:i] + word[i + 1] + word[i] + word[i + 2 :] for i in range(min(len(word) - 1, 64))
+    )
+    close = [each for each in swapped if each in by_case]
+    close = close or get_close_matches(word, by_case, n=1, cutoff=0.65)
     return by_case[close[0]] if close else None
 
 

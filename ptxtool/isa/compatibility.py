@@ -1,5 +1,7 @@
 """Which registers and constants ptxas takes for an operand of a given type."""
 
+from itertools import pairwise
+
 from ptxtool.ir import TYPES, Integer, Kind, Operand, Real, Type
 
 _PLAIN_FLOATS = ("f16", "f16x2", "f32", "f64")
@@ -42,10 +44,23 @@ def common_type(types: list[Type]) -> Type | None:
         return types[0]
     if {each.name for each in distinct} == {"pred", "b32"}:
         return TYPES["b32"]  # ptxas takes a predicate here for 32 bits.
-    typed = {each.is_integer for each in distinct if each.kind is not Kind.BITS}
-    if len({each.bits for each in distinct}) > 1 or len(typed) > 1:
+    if len({each.bits for each in distinct}) > 1:
         return None
     return TYPES[f"b{types[0].bits}"]
+
+
+def clashing_neighbours(items: list[tuple[Operand, Type | None]]) -> tuple[Operand, Operand] | None:
+    """An integer beside a float among a vector's elements, given with their registers' types."""
+
+    def is_float(item: Operand, declared: Type | None) -> bool | None:
+        if declared is None:
+            return isinstance(item, Real) if isinstance(item, Integer | Real) else None
+        return None if declared.kind is Kind.BITS else declared.kind is Kind.FLOAT
+
+    for left, right in pairwise(items):
+        if {is_float(*left), is_float(*right)} == {True, False}:
+            return left[0], right[0]
+    return None
 
 
 def register_type(wanted: Type) -> Type:

@@ -301,7 +301,7 @@ class Judge(NamedTuple):
             raise self.fault(rules.VECTOR_SIZE, f"{text}, but this has {length}", operand)
 
     def _elements(self, vector: Vector) -> None:
-        """ptxas compares neighbours, gives the vector one type from its registers, and judges that."""
+        """ptxas compares neighbours, then judges the one type that the registers have together."""
         slot = self.slot
         inner = self._replace(slot=replace(slot, allows=slot.allows | {"sreg"}))
         constants = [item for item in vector.items if isinstance(item, Integer | Real)]

@@ -199,6 +199,8 @@ def _attempt(
     maker = _Operands(random, varied)
     slots = (make_slot(form, pattern, facts, lengths) for pattern in layout)
     operands = tuple(maker.make(slot, spelling) for slot in slots)
+    if operands[1:] and Name("callee") in operands:
+        return None  # The table cannot say what a call's lists hold.
     try:
         match = resolve(spelling, operands, lookup)
         further = check_values(match, operands, lookup)

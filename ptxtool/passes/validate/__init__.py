@@ -9,7 +9,7 @@ from ptxtool.ir import NEWEST_VERSION, VERSIONS, Alias, Function, Module, Target
 from ptxtool.passes.program import Program
 from ptxtool.passes.validate.body import BodyChecker
 from ptxtool.passes.validate.instructions import InstructionChecker
-from ptxtool.passes.validate.module import check_module, without_echoes
+from ptxtool.passes.validate.module import check_call_sequences, check_module, without_echoes
 
 __all__ = ["declare_outer", "validate"]
 
@@ -33,7 +33,9 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
             declare_outer(program, statement)
             if isinstance(statement, Function) and statement.body is not None:
                 checker = BodyChecker(program, statement, instructions, found)
-                program.routines.setdefault(statement.name, checker.run())
+                routine = checker.run()
+                program.routines.setdefault(statement.name, routine)
+                found += check_call_sequences(routine)
     for routine in program.routines.values():
         for name in routine.symbols.keys() & program.symbols.keys():
             if not _is_definition(routine.symbols[name]):

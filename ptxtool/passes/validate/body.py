@@ -9,11 +9,13 @@ from typing import NamedTuple
 from ptxtool.diagnostics import Diagnostic, Span
 from ptxtool.ir import (
     TYPES,
+    Address,
     Block,
     Comment,
     Function,
     InlineAsm,
     Instruction,
+    Integer,
     Label,
     Loc,
     Name,
@@ -36,6 +38,7 @@ from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
 from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place
 from ptxtool.passes.validate.module import check_statement
+from ptxtool.passes.validate.module.rules import DIRECTIVE
 from ptxtool.passes.validate.names import Undeclared, duplicate
 from ptxtool.passes.validate.parameters import check_parameter_use, is_parameter
 from ptxtool.passes.validate.scopes import Declaration, Scopes
@@ -75,6 +78,7 @@ class BodyChecker:
         # The parser shares equal operands, so these are keyed by identity, which is quick.
         self._kinds: dict[int, int] = {}
         self._guards: dict[int, Name | Not] = {}
+        self._sorts: dict[object, int] = {}
         self._keep_alive: list[object] = []
 
     def run(self) -> Routine:
@@ -122,7 +126,7 @@ class BodyChecker:
     def _advance(self, frame: _Frame) -> bool:
         """Check statements until one opens a scope (true) or the scope ends."""
         kinds, guards, settled = self._kinds, self._guards, self._instructions.settled
-        add = self._routine.steps.append
+        add, learn = self._routine.steps.append, self._learn
         for statement in frame.statements:
             if not isinstance(statement, Instruction):
                 if self._statement(statement, frame):
@@ -130,13 +134,38 @@ class BodyChecker:
                 continue
             operands, guard = statement.operands, statement.guard
             try:
-                match = settled[statement.spelling, *[kinds[id(each)] for each in operands]]
+                found = [kinds.get(id(each)) or learn(each) for each in operands]
+                match = settled[statement.spelling, *found]
                 bound = None if guard is None else guards[id(guard)]
             except KeyError:
                 self._instruction(statement, frame)
             else:
                 add(Step(statement, match, operands, bound, self._loc, frame.asm))
         return False
+
+    def _learn(self, operand: Operand) -> int | None:
+        """The kind of a new operand that is a constant, a register or an address in one."""
+        name, depth = operand.base if type(operand) is Address and not operand.rest else operand, 1
+        sort: object = type(operand)
+        if type(name) is Name and not name.selector:
+            binding = self.scopes.register(name.name)
+            if binding is None:
+                return None
+            sort, depth = binding.symbol, binding.depth
+            if type(operand) is Address:
+                sort = sort, type(operand.offset), operand.suffix
+        elif sort is not Integer:
+            return None
+        kind = self._sorts.get(sort)
+        if kind is None:
+            kind = self._sorts[sort] = kind_of(operand, self.scopes.lookup)
+        self._remember(operand, kind, depth)
+        return kind
+
+    def _remember(self, operand: Operand, kind: int, depth: int) -> None:
+        self._kinds[id(operand)] = kind
+        if depth > 1:
+            self._frames[depth - 1].remembered.append(id(operand))
 
     def _statement(self, statement: Statement, frame: _Frame) -> bool:
         """Anything but an instruction; true if it opens a scope."""
@@ -299,6 +328,9 @@ class BodyChecker:
             if isinstance(symbol, SpecialRegister) and not shortfalls.allow(symbol.needs):
                 shortfalls.add(name, symbol.needs, _span(instruction, index, name))
                 memorable = False
+            elif isinstance(symbol, SpecialRegister) and name.startswith("%perctamemory"):
+                self._require_block_memory(name, _span(instruction, index, name))
+                memorable = False
             elif is_parameter(symbol):
                 self._saw_parameter, memorable = True, False
             depth, plain = max(depth, binding.depth), plain and binding.unique == name
@@ -308,9 +340,15 @@ class BodyChecker:
         if not plain:
             return kind, self._renamed(operand)
         if memorable:
-            self._kinds[id(operand)] = kind
-            self._frames[depth - 1].remembered.append(id(operand))
+            self._remember(operand, kind, depth)
         return kind, operand
+
+    def _require_block_memory(self, name: str, span: Span) -> None:
+        """A kernel may ask about its per-block memory only if it reserves some."""
+        function = self._routine.function
+        if function.kernel and function.tuning("minperctamemory") is None:
+            message = f"a kernel that reads `{name}` needs the directive `.minperctamemory`"
+            self._found.append(Diagnostic(DIRECTIVE, span, message))
 
     def _guard(self, guard: Operand, instruction: Instruction) -> Name | Not | None:
         kind, bound = self._bind(guard, instruction, _GUARD)

@@ -31,8 +31,8 @@ _RESOLVED: dict[object, Match] = {}
 
 
 def kind_of(operand: Operand, lookup: Lookup) -> int:
-    """A number that two operands share only if `resolve` cannot tell them apart."""
-    return _KINDS.setdefault(_outline(operand, lookup), len(_KINDS))
+    """A positive number that two operands share only if `resolve` cannot tell them apart."""
+    return _KINDS.setdefault(_outline(operand, lookup), len(_KINDS) + 1)
 
 
 def _outline(operand: Operand | None, lookup: Lookup) -> object:

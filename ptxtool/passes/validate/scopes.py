@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptxtool.ir import Function, Label, Prototype, TargetList, Variable
+from ptxtool.ir import Function, Label, Prototype, Space, TargetList, Variable
 from ptxtool.isa import special_register
+from ptxtool.isa.table import register_names
 from ptxtool.passes.program import Program, Routine, Symbol
 
 Declaration = Variable | Label | Prototype | TargetList | Function
@@ -57,6 +58,8 @@ class Scopes:
         self._names: dict[str, list[Binding]] = {}
         self._ranges: dict[str, list[_Range]] = {}
         self._uses: dict[str, int] = {}
+        self._recent: dict[str, Binding] = {}
+        self._special = register_names()
 
     @property
     def depth(self) -> int:
@@ -72,12 +75,14 @@ class Scopes:
         scope = self._stack.pop()
         for name in scope.names:
             self._names[name].pop()
+            self._recent.pop(name, None)
         for stem in scope.ranges:
             self._ranges[stem].pop()
+            self._recent.clear()
 
     def fresh(self, name: str) -> str:
         """A spelling of the name that nothing else in the routine has."""
-        taken = name in self._outer or special_register(name) is not None
+        taken = name in self._outer or name in self._special
         count = self._uses[name] = self._uses.get(name, taken) + 1
         return name if count == 1 else f"{name}#{count}"
 
@@ -104,6 +109,7 @@ class Scopes:
         if isinstance(declared, Variable) and declared.count is not None:
             self._ranges.setdefault(name, []).append(_Range(declared, self.depth, {}))
             scope.ranges.append(name)
+            self._recent.clear()
             return name
         unique = name if isinstance(declared, Function) else self.fresh(name)
         self.alias(name, Binding(declared, unique, self.depth))
@@ -118,8 +124,15 @@ class Scopes:
         """Let a name in the innermost scope stand for something already bound."""
         self._names.setdefault(name, []).append(binding._replace(depth=self.depth))
         self._stack[-1].names.append(name)
+        self._recent.pop(name, None)
 
     def _local(self, name: str) -> Binding | None:
+        found = self._recent.get(name)
+        if found is None and (found := self._search(name)):
+            self._recent[name] = found
+        return found
+
+    def _search(self, name: str) -> Binding | None:
         plain = self._names.get(name)
         found = plain[-1] if plain else None
         stem, number = split_number(name)
@@ -152,6 +165,17 @@ class Scopes:
         found = self.peek(name)
         if found and not isinstance(found.symbol, Label):
             self._symbols.setdefault(found.unique, found.symbol)
+        return found
+
+    def register(self, name: str) -> Binding | None:
+        """As `use`, for the commonest case alone: a register that keeps its spelling."""
+        found = self._local(name)
+        if found is None or found.unique != name:
+            return None
+        symbol = found.symbol
+        if type(symbol) is not Variable or symbol.space is not Space.REG:
+            return None
+        self._symbols[name] = symbol
         return found
 
     def lookup(self, name: str) -> Symbol | Label | None:
