@@ -10,6 +10,7 @@ from ptxtool.passes.program import Program
 from ptxtool.passes.validate.body import BodyChecker
 from ptxtool.passes.validate.instructions import InstructionChecker
 from ptxtool.passes.validate.module import check_call_sequences, check_module, without_echoes
+from ptxtool.passes.validate.textures import check_samplers
 
 __all__ = ["declare_outer", "validate"]
 
@@ -40,6 +41,7 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
         for name in routine.symbols.keys() & program.symbols.keys():
             if not _is_definition(routine.symbols[name]):
                 routine.symbols[name] = program.symbols[name]
+    found += check_samplers(program)
     found += instructions.shortfalls.diagnostics(module)
     return program, without_echoes(module, found)
 

@@ -1,0 +1,39 @@
+"""What `texmode_independent` asks of texture instructions, which the ISA table cannot see."""
+
+from collections.abc import Iterator
+
+from ptxtool.diagnostics import Diagnostic
+from ptxtool.ir import Address, Name, TargetDirective, Variable
+from ptxtool.isa import rules
+from ptxtool.isa.mismatch import Mismatch
+from ptxtool.passes.program import Program, Routine, Step
+from ptxtool.passes.validate.instructions import place
+
+_ADDRESS = 1
+_WHY = "`texmode_independent` keeps samplers apart from textures"
+
+
+def check_samplers(program: Program) -> Iterator[Diagnostic]:
+    """Where samplers are independent, a fetch names one and a sampler's query asks one."""
+    directives = (s for s in program.module.statements if isinstance(s, TargetDirective))
+    if not any("texmode_independent" in each.names for each in directives):
+        return
+    for routine in program.routines.values():
+        for step in routine.steps:
+            if step.match.form.family == "texture" and (text := _complaint(step, routine)):
+                mismatch = Mismatch(rules.OPERAND_KIND, text, _WHY, operand=_ADDRESS)
+                yield place(mismatch, step.instruction)
+
+
+def _complaint(step: Step, routine: Routine) -> str | None:
+    match, address = step.match, step.operands[_ADDRESS]
+    assert isinstance(address, Address)
+    if len(address.rest) == 1:
+        return f"`{match.spelling}` needs a sampler: `[texture, sampler, coordinates]`"
+    sampler = address.rest[0] if address.rest else address.base
+    if not isinstance(sampler, Name) or not (address.rest or "sampler_query" in match.modifiers):
+        return None
+    symbol = routine.symbols.get(sampler.name)
+    if isinstance(symbol, Variable) and symbol.type.name in ("texref", "surfref"):
+        return f"`{match.spelling}` takes a `.samplerref`, but `{sampler}` is a `{symbol.type}`"
+    return None
