@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 def order_class(word: str) -> str | None:
     """The class of modifiers among which this one's order counts."""
-    if word in TYPES:
+    if word in TYPES and word != "b1024":  # To ptxas, that is a mere modifier.
         return "type"
     if word in ("row", "col"):
         return "layout"

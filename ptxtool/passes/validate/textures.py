@@ -1,4 +1,4 @@
-"""What `texmode_independent` asks of texture instructions, which the ISA table cannot see."""
+"""What `texmode_independent` changes for texture instructions, which the ISA table cannot see."""
 
 from collections.abc import Iterator
 
@@ -16,16 +16,25 @@ _WHY = "`texmode_independent` keeps samplers apart from textures"
 def check_samplers(program: Program) -> Iterator[Diagnostic]:
     """Where samplers are independent, a fetch names one and a sampler's query asks one."""
     directives = (s for s in program.module.statements if isinstance(s, TargetDirective))
-    if not any("texmode_independent" in each.names for each in directives):
-        return
+    independent = any("texmode_independent" in each.names for each in directives)
+    complaint = _when_independent if independent else _when_unified
     for routine in program.routines.values():
         for step in routine.steps:
-            if step.match.form.family == "texture" and (text := _complaint(step, routine)):
+            if step.match.form.family == "texture" and (text := complaint(step, routine)):
                 mismatch = Mismatch(rules.OPERAND_KIND, text, _WHY, operand=_ADDRESS)
                 yield place(mismatch, step.instruction)
 
 
-def _complaint(step: Step, routine: Routine) -> str | None:
+def _when_unified(step: Step, routine: Routine) -> str | None:
+    """ptxas passes over a sampler, except in these fetches."""
+    match = step.match
+    refused = match.name == "tex.grad" or (match.name == "tex.level" and "3d" in match.flags)
+    if refused and len(match.slots[_ADDRESS].rest) > 1:
+        return f"`{match.spelling}` takes a sampler only under `texmode_independent`"
+    return None
+
+
+def _when_independent(step: Step, routine: Routine) -> str | None:
     match, address = step.match, step.operands[_ADDRESS]
     assert isinstance(address, Address)
     if len(address.rest) == 1:
