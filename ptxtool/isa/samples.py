@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
+from operator import itemgetter
 from random import Random
 from typing import NamedTuple
 
@@ -193,9 +194,8 @@ def _attempt(
 ) -> Sample | None:
     form, facts = reading
     facts = facts._replace(operands=operand_names(layout))
-    lengths = {
-        name: random.choice(counts(form, name, facts)) or 0 for name in sorted(facts.operands)
-    }
+    choose = random.choice if varied else itemgetter(0)
+    lengths = {name: choose(counts(form, name, facts)) or 0 for name in sorted(facts.operands)}
     maker = _Operands(random, varied)
     slots = (make_slot(form, pattern, facts, lengths) for pattern in layout)
     operands = tuple(maker.make(slot, spelling) for slot in slots)
