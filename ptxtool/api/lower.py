@@ -51,7 +51,9 @@ def lower(
     if emit not in ("llvm", "bitcode", "ptx"):
         raise UsageError(f"`emit` is `llvm`, `bitcode` or `ptx`, not `{emit}`")
     target = None if arch is None else target_named(arch)
-    if isinstance(source, os.PathLike | Content) and is_llvm(source := read(source)):
+    if isinstance(source, os.PathLike):
+        source = read(source)
+    if isinstance(source, Content) and is_llvm(source):
         made = compile_llvm(source, target, optimize=optimize, emit=emit)
     else:
         made = compile_program(program_for(source, target), optimize=optimize, emit=emit)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ptxtool.api import UsageError
+from ptxtool.api.load import is_llvm
 from ptxtool.cli.common import ARCH, FILE, read_input, write_output
 from ptxtool.cli.text import printable
 from ptxtool.diagnostics import plural
@@ -52,7 +53,7 @@ def command(
         raise UsageError("bitcode is not text: name a file with `-o`, or use a pipe")
     content = read_input(file)
     if explain:
-        if api.is_llvm(content):
+        if is_llvm(content):
             raise UsageError("`--explain` is about PTX, and this file is LLVM IR already")
         write_output(None, "".join(_listing(api.explain(content, arch).choices)))
     if not (explain and to_stdout):

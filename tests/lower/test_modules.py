@@ -24,6 +24,7 @@ def initial_data(cubin):
     for name, offset, length in headers:
         if cubin[headers[names][1] + name :].startswith(b".nv.global.init\0"):
             return cubin[offset : offset + length]
+    return None
 
 
 @pytest.mark.parametrize("declaration", DATA.strip().splitlines())
@@ -37,7 +38,8 @@ def test_initial_bytes_are_those_that_ptxas_makes(kernel, assemble, declaration)
 
 def test_addresses_in_initialisers(trip):
     masks = ", ".join(f"{0xFF << 8 * n:#x}(generic(c)+4)" for n in range(8))
-    top = f""".func fn() {{ ret; }} .const .u32 c[2]; .global .u64 table[3] = {{fn, c, generic(c)+4}};
+    top = f""".func fn() {{ ret; }} .const .u32 c[2];
+        .global .u64 table[3] = {{fn, c, generic(c)+4}};
         .global .u8 packed[9] = {{1, {masks}}};"""
     ptx = trip("", top=top)
     assert "table[3] = {fn, c, generic(c)+4}" in ptx and "{1, 0xFF(generic(c)+4), 0xFF00(" in ptx
@@ -69,13 +71,15 @@ def test_linkage_and_aliases(trip):
 def test_register_parameters_and_several_results(trip):
     top = """.func (.reg .b32 sum, .reg .pred less) both(.reg .b32 m, .reg .v2 .b32 n)
         { add.u32 sum, m, n.y; setp.lt.u32 less, m, n.x; }"""
-    body = ".reg .v2 .b32 v; mov.v2.b32 v, {50, 7}; call (c, q), both, (40, v); @q st.global.b32 [at], c;"
+    body = """.reg .v2 .b32 v; mov.v2.b32 v, {50, 7};
+        call (c, q), both, (40, v); @q st.global.b32 [at], c;"""
     assert re.search(r"st\.global\.b32 \S+ 47;", trip(body, top=top))
 
 
 def test_variable_arguments(trip):
     top = """.func (.param .b32 r) pick(.param .align 8 .b8 rest[])
-        { .reg .b64 at; .reg .b32 n; mov.u64 at, rest; ld.local.b32 n, [at+4]; st.param.b32 [r], n; }"""
+        { .reg .b64 at; .reg .b32 n; mov.u64 at, rest;
+          ld.local.b32 n, [at+4]; st.param.b32 [r], n; }"""
     body = """{ .param .align 8 .b8 all[8]; .param .b32 r; st.param.v2.b32 [all], {11, 22};
         call (r), pick, (all); ld.param.b32 c, [r]; } st.global.b32 [at], c;"""
     assert re.search(r"st\.global\.b32 \S+ 22;", trip(body, top=top))

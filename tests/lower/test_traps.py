@@ -132,7 +132,8 @@ def test_module_variables_are_neither_folded_nor_dropped(trip):
 
 def test_a_variable_is_an_operand_of_asm_and_not_part_of_its_text(kernel, trip):
     top = ".shared .u32 total;"
-    body = f"st.shared.u32 [total], 0; red.shared.add.u32 [total], a; ld.shared.u32 c, [total]; {STORE}"
+    body = f"""st.shared.u32 [total], 0; red.shared.add.u32 [total], a;
+        ld.shared.u32 c, [total]; {STORE}"""
     assert '"red.shared.add.u32 [$0], $1;"' in ptxtool.lower(kernel(body, top=top))
     assert "ld.shared" in trip(body, top=top)
 

@@ -15,24 +15,20 @@ ROW = 8 * POOL_SIZE * len(POOLS) + 8
 """The bytes of one thread's input, and of its output: eight for each register, and predicates."""
 
 EDGES = {
-    "r": [0, 1, 2, 3, 7, 8, 15, 16, 31, 32, 33, 63, 64, 255, 256, 0x7FFF, 0x8000, 0xFFFF, 1 << 24]
-    + [0x7FFFFFFF, 0x80000000, 0x80000001, 0xFFFFFFFE, 0xFFFFFFFF, 0x12345678],
-    "l": [0, 1, 2, 63, 64, 2**31, 2**32 - 1, 2**32, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 1],
-    "h": [0, 1, 2, 15, 16, 0x7F, 0x80, 0xFF, 0x100, 0x7FFF, 0x8000, 0xFFFF],
-    "f": [0, 1, 0x7FFFFF, 0x800000, 0x3F000000, 0x3F800000, 0x3FC00000, 0x40000000, 0x40200000]
-    + [
-        0x3EAAAAAB,
-        0x477FF000,
-        0x4F000000,
-        0x4F800000,
-        0x5F000000,
-        0x7F7FFFFF,
-        0x7F800000,
-        0x7FC00000,
-    ],
-    "d": [top << 48 for top in (0, 0x10, 0x3690, 0x3FE0, 0x3FF0, 0x3FF8, 0x4000, 0x4004, 0x41E0)]
-    + [1, 0x3FD5555555555555, 0x43E0 << 48, 0x7FEFFFFFFFFFFFFF, 0x7FF0 << 48, 0x7FF8 << 48],
-    "e": [0, 1, 0x3FF, 0x400, 0x3800, 0x3C00, 0x3E00, 0x4000, 0x7BFF, 0x7C00, 0x7E00],
+    kind: [int(word, 16) for word in words.split()]
+    for kind, words in {
+        "r": """0 1 2 3 7 8 f 10 1f 20 21 3f 40 ff 100 7fff 8000 ffff 1000000 12345678 7fffffff
+            80000000 80000001 fffffffe ffffffff""",
+        "l": """0 1 2 3f 40 80000000 ffffffff 100000000 20000000000001 7fffffffffffffff
+            8000000000000000 ffffffffffffffff""",
+        "h": "0 1 2 f 10 7f 80 ff 100 7fff 8000 ffff",
+        "f": """0 1 7fffff 800000 3f000000 3f800000 3fc00000 40000000 40200000 3eaaaaab 477ff000
+            4f000000 4f800000 5f000000 7f7fffff 7f800000 7fc00000""",
+        "d": """0 1 10000000000000 3690000000000000 3fd5555555555555 3fe0000000000000
+            3ff0000000000000 3ff8000000000000 4000000000000000 4004000000000000 41e0000000000000
+            43e0000000000000 7fefffffffffffff 7ff0000000000000 7ff8000000000000""",
+        "e": "0 1 3ff 400 3800 3c00 3e00 4000 7bff 7c00 7e00",
+    }.items()
 }
 
 _INTEGER = """
@@ -129,9 +125,10 @@ fma.rn(|.sat|.relu).f16x2 X, X, X, X
 (abs|neg).f16 E, E
 setp.(lt|equ|ne).f16 P, E, E
 setp.(lt|equ|ne).f16x2 %p2|%p0, X, X
-{ .param .align 8 .b8 a[12]; .param .b32 v; st.param.b64 [a], l; st.param.b32 [a+8], r; CALL }
+CALL
 """
-_CALL = "call (v), mix, (a); ld.param.b32 R, [v];"
+_CALL = """{ .param .align 8 .b8 a[12]; .param .b32 v; st.param.b64 [a], l; st.param.b32 [a+8], r;
+call (v), mix, (a); ld.param.b32 R, [v]; }"""
 _MEMORY = """
 st(SPACE).(b8|b16|b32) [AT+(0|4|8)], R
 st(SPACE).b8 [AT+(1|3|6)], H

@@ -17,6 +17,7 @@ from ptxtool.ir import (
     Operand,
     Placeholder,
     Statement,
+    Variable,
     substitute,
     walk,
 )
@@ -94,10 +95,9 @@ class _Operands:
             return f"{head} {', '.join(map(str, operands))}".rstrip() + ";"
         if isinstance(statement, Label):
             return f"{statement.name}:"
-        alone = (
-            replace(statement, continued=False) if hasattr(statement, "continued") else statement
-        )
-        return " ".join(to_ptx(alone).split())
+        if isinstance(statement, Variable):
+            statement = replace(statement, continued=False)
+        return " ".join(to_ptx(statement).split())
 
 
 def _pieces(operands: _Operands, body: list[Statement]) -> list[str]:

@@ -82,7 +82,8 @@ def _guarded(frame: Frame, step: Step, guard: Name | Not, use_tables: bool) -> s
     if frame.speculatable:
         frame.lines += inner
         for each, new in news.items():
-            frame.set(each, frame.select(test, *(new, olds[each])[order]))
+            yes, no = [new, olds[each]][order]
+            frame.set(each, frame.select(test, yes, no))
         return None
     before, taken, after = frame.block, frame.fresh("guarded"), frame.fresh("after")
     frame.do("br {}, label {}, label {}".format(test, *(taken, after)[order]))
