@@ -151,7 +151,7 @@ class Judge(NamedTuple):
         if "reg" in self.slot.allows:
             raise self.wrong_kind("a register", operand)
         if symbol.space is not Space.REG:
-            if not constant_fits(wanted, operand.offset):
+            if wanted.kind is Kind.PREDICATE or not constant_fits(wanted, operand.offset):
                 raise self.wrong_kind(f"of type `{wanted}`", operand)
             if self.slot.space is not Space.GENERIC:
                 self._space(operand.base, symbol)
