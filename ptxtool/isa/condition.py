@@ -101,7 +101,9 @@ class Condition(NamedTuple):
         if self.text == "not":
             return f"no {self.parts[0].describe(places)}"
         if self.parts:
-            return f" {self.text} ".join(part.describe(places) for part in self.parts)
+            texts = (part.describe(places) for part in self.parts)
+            nested = self.text == "and"
+            return f" {self.text} ".join(f"({t})" if nested and " or " in t else t for t in texts)
         if self.text[0] == "@":
             return (family_function(self.family, self.text[1:]).__doc__ or "").rstrip(".")
         if self.text.startswith("is:"):

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import NamedTuple
 
 from ptxtool.ir import TARGETS, VERSIONS, Target, Version
 
 _ALIASES = {Version(5, 1): Version(6, 0)}
 """5.1 was never released; ptxas gives it the features of 6.0."""
+
+USUAL = [t for t in TARGETS if t.number >= 50 and t == t.current and t.number != 82]
+"""The targets worth naming: from sm_50 up, without old names and GPUs that were never sold."""
 
 
 class Option(NamedTuple):
@@ -68,7 +72,11 @@ def _target(name: str) -> Target:
 
 def least_versions(needs: Iterable[Need]) -> dict[Target, Version]:
     """Each target that can meet all the needs, with the least version at which it does."""
-    needs = set(needs)
+    return dict(_least_versions(frozenset(Need(need.options, need.removed) for need in needs)))
+
+
+@cache
+def _least_versions(needs: frozenset[Need]) -> dict[Target, Version]:
     steps = {option.version for need in needs for option in need.options} & VERSIONS.keys()
     found = {}
     for target, floor in TARGETS.items():
@@ -93,10 +101,10 @@ def least_targets(homes: dict[Target, Version]) -> list[Target]:
 
 def describe_homes(homes: dict[Target, Version]) -> str:
     """Targets and their least versions, as prose: `sm_80 and later with PTX 7.0`."""
-    homes = {target: version for target, version in homes.items() if target.number >= 50}
+    homes = {target: version for target, version in homes.items() if target in USUAL}
     parts = []
     for least in least_targets(homes):
-        above = [target for target in TARGETS if target.has(least)]
+        above = [target for target in USUAL if target.has(least)]
         lacking = [target for target in above if target not in homes]
         reach = {"": " and later", "f": " and its family", "a": ""}[least.suffix]
         if lacking:

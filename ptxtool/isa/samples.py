@@ -225,6 +225,8 @@ def sample(form: Form, random: Random, varied: bool = False) -> Sample | None:
 
     There is none of a form that is only a quirk of ptxas.
     """
+    if any(line.key == "quirk" and not line.condition for line in form.lines):
+        return None
     for attempt in range(_ATTEMPTS):
         spelling, facts = _spelling(form, random)
         reading = Reading(form, facts)

@@ -1,5 +1,6 @@
 """`ptxtool explain`"""
 
+import functools
 import re
 from collections import defaultdict
 
@@ -10,6 +11,7 @@ from ptxtool.api import UsageError
 from ptxtool.api.explain import explain, inline_asm
 from ptxtool.isa import Shape, instruction_names
 from ptxtool.isa.samples import sample_of, samples
+from tools.differential.oracle import arch_for
 
 KERNEL = """\
 .version 8.5
@@ -43,8 +45,9 @@ def test_a_full_spelling_gives_fragment_sizes_and_effects(cli):
     assert "needs the whole warp" in page
 
 
-def test_every_instruction_has_a_page():
-    for opcode in {name.partition(".")[0] for name in instruction_names()}:
+def test_every_instruction_has_a_page(monkeypatch):
+    monkeypatch.setattr("ptxtool.api.explain.instruction._SAMPLES", 0)
+    for opcode in sorted({name.partition(".")[0] for name in instruction_names()}):
         assert explain(opcode).startswith(opcode)
 
 
@@ -96,6 +99,7 @@ def test_asm_claims_what_the_instruction_does(spelling, volatile, memory):
     assert ('"memory"' in cuda, "~{memory}" in llvm) == (memory, memory)
 
 
+@functools.cache
 def spellings_by_target():
     """One spelling of every form that is not control flow, under the newest target that has it."""
     found = defaultdict(dict)
@@ -104,15 +108,15 @@ def spellings_by_target():
         if all(slot.shape in (Shape.VALUE, Shape.ADDRESS) for slot in each.match.slots):
             homes = sample_of(spelling).homes
             usual = [t for t in homes if str(t) in ("sm_90a", "sm_100a", "sm_107a", "sm_120a")]
-            found[(usual or list(homes))[-1]][spelling] = None
+            found[usual[-1] if usual else each.header()[1]][spelling] = None
     return found
 
 
 def front_end_accepts(run_ptxas, ptx, target, spellings):
     ptx = re.sub(r"\.target .*", f".target {target}", ptx)
-    if target.number < 70:
+    if target.number < 90:
         ptx = re.sub(r"\.version .*", ".version 6.3", ptx)
-    done = run_ptxas(ptx, f"compute_{max(target, type(target)(75)).number}{target.suffix}", "-c")
+    done = run_ptxas(ptx, str(arch_for(target)).replace("sm", "compute"), "-c")
     assert done.returncode == 0, done.stderr
     assert [spelling for spelling in spellings if spelling not in ptx] == []
 

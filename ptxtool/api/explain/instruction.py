@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from random import Random
 
 from ptxtool.api import UsageError
+from ptxtool.api.explain.conditions import constraint_rows, need_rows
 from ptxtool.ir import Space, Target, Version
-from ptxtool.isa import Effect, Form, Match, Need, Role, Shape, Slot, SpecialRegister
+from ptxtool.isa import Effect, Form, Match, Role, Shape, Slot, SpecialRegister
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.form import Line, Place
 from ptxtool.isa.misspelling import misspelling
@@ -179,12 +180,19 @@ def _form_page(form: Form, made: list[Sample], arch: Target | None) -> str | Non
     if any(not values and not place.optional for place, values in available.items()):
         return None
     rows = [
-        (f".{place.name}", " ".join(f".{value}" for value in values) or f"none on {arch}")
+        (
+            "one of" if "|" in place.name else f".{place.name}",
+            " ".join(f".{value}" for value in values) or f"none on {arch}",
+        )
         for place, values in available.items()
         if len(values) != len(place.values) or "|".join(values) != place.name.replace("|.", "|")
     ]
     matches = [each.match for each in made]
-    rows = list(dict.fromkeys(rows)) + list(_operand_rows(form, matches)) + list(_rule_rows(form))
+    rows = (
+        list(dict.fromkeys(rows))
+        + list(_operand_rows(form, matches))
+        + [*constraint_rows(form), *need_rows(form)]
+    )
     always, ever = Effect(0), Effect(0)
     for effect in Effect:
         always |= effect if all(effect in match.effects for match in matches) else Effect.NONE
@@ -210,27 +218,10 @@ def _operand_rows(form: Form, matches: list[Match]) -> Iterator[Row]:
             if all(s.type and m.modifiers.get(place.name) == s.type.name for m, s in uses)
         ]
         types = {str(slot.type) for _, slot in uses}
-        what = types.pop() if len(types) == 1 else next(iter(places), "a type set by the modifiers")
+        what = types.pop() if len(types) == 1 else next(iter(places), "the type that fits")
         lengths = {slot.count for _, slot in uses}
-        if lengths != {None}:
-            what = (
-                f"{lengths.pop() if len(lengths) == 1 else 'as many as the modifiers say'} x {what}"
-            )
+        if len(lengths) > 1:
+            what = f"{'one or more' if None in lengths else 'a vector'} of {what}"
+        elif length := lengths.pop():
+            what = f"{length} x {what}"
         yield name, _describe(uses[0][1], what)
-
-
-def _rule_rows(form: Form) -> Iterator[Row]:
-    places = {place.name: place.values for place in form.places}
-
-    def when(line: Line) -> str:
-        return f" with {line.condition.describe(places)}" if line.condition else ""
-
-    for constraint in form.constraints:
-        subject = constraint.subject.describe(places) + when(constraint.line)
-        yield "requires" if constraint.required else "forbids", subject.replace("`", "")
-    lines = [line for line in form.lines if line.key in ("needs", "removed")]
-    base: list[Need] = [form.need(line) for line in lines if line.condition is None]
-    yield "needs", describe_homes(least_versions(base))
-    for line in lines:
-        if line.condition:
-            yield "", f"{form.need(line)}{when(line)}".replace("`", "")

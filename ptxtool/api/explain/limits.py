@@ -11,7 +11,6 @@ from ptxtool.diagnostics import Diagnostic, Span, plural
 from ptxtool.ir import (
     BUILDABLE,
     NEWEST_VERSION,
-    TARGETS,
     VERSIONS,
     Block,
     Function,
@@ -26,12 +25,9 @@ from ptxtool.ir import (
     leaves,
 )
 from ptxtool.isa import special_register
-from ptxtool.isa.needs import describe_homes
+from ptxtool.isa.needs import USUAL, describe_homes
 from ptxtool.passes.program import Program
 from ptxtool.passes.validate import validate
-
-_OLDEST = Target(50)
-"""The table makes no promise about older targets."""
 
 
 def _with_header(module: Module, version: Version, target: Target) -> Module:
@@ -94,8 +90,7 @@ def explain_file(source: Input, arch: Target | None = None) -> str:
     module = load_module(source)
     program, found = validate(module)
     probe, own = _Probe(_thinned(program)), program.target
-    candidates = [t for t in TARGETS if t >= _OLDEST and t == t.current and t.number != 82]
-    homes = {t: v for t in candidates if (v := probe.least_version(t, program.version))}
+    homes = {t: v for t in USUAL if (v := probe.least_version(t, program.version))}
     if not homes:
         raise_errors(found)
         homes = {own: program.version}
@@ -105,14 +100,14 @@ def explain_file(source: Input, arch: Target | None = None) -> str:
     lines += [f"as written, it builds for: {' '.join(map(str, gpus)) or 'nothing; run `check`'}"]
     lines += [f"its code needs: {describe_homes(homes)}"]
     lowest = next(iter(homes))
-    target = arch or (own if own in homes else lowest)
+    target = arch or lowest
     if target in homes:
         lines += _version_limit(probe, target, homes[target])
     else:
         lines += _blame(f"it cannot have `.target {target}`", probe.errors(NEWEST_VERSION, target))
     if arch is None:
-        lower = [t for t in candidates if t < lowest and t.suffix == ""]
-        later = [t for t in candidates if t.number > lowest.number and t not in homes]
+        lower = [t for t in USUAL if t < lowest and t.suffix == ""]
+        later = [t for t in USUAL if t.number > lowest.number and t not in homes]
         later = [t for t in later if not any(home.number == t.number for home in homes)]
         for other in lower[-1:] + later[:1]:
             version = max(homes[lowest], other.least_version)

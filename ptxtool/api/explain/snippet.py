@@ -150,7 +150,9 @@ def as_cuda(sample: Sample) -> str:
     sections = [outputs, inputs, ['"memory"'] * bool(effects & _MEMORY)]
     while sections and not sections[-1]:
         sections.pop()
-    constants = [f"int {value.label} = {value.constant}" for value in values if value.constant]
+    constants = [
+        f"long long {value.label} = {value.constant}" for value in values if value.constant
+    ]
     parameters = _c_parameters([value for value in values if not value.constant])
     text = [f"// {note}" for note in statement.notes]
     text += [f"template <{', '.join(constants)}>"] * bool(constants)
