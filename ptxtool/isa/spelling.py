@@ -32,6 +32,8 @@ def order_class(word: str) -> str | None:
         return "type"
     if word in ("row", "col"):
         return "layout"
+    if word in ("and", "xor", "popc"):
+        return "operation"
     if word.startswith("L2::evict"):
         return "eviction"
     return "space" if space_of(word) else None
