@@ -58,10 +58,11 @@ EQUIVALENTS = {
     r"mad\.(.*f\d+)": r"fma.\1",
     r"(min|max)\.relu\.(.*)": r"\1.\2",
     r"(min|max)\.(.*)\.relu": r"\1.\2",
+    r"abs\.b?f\w+": "and.b16 and.b32 and.b64",
+    r"ldu\.global\.\D(\d+)": r"ldu.global.b\1",
     r"shf\..*": "shf.l.wrap.b32 shf.r.wrap.b32",
     r"shr\.s(\d+)": r"shr.s\1 shr.s32",
-    r"copysign.*|brev.*|exit": "ret",
-    r"(alloca|stacksave|stackrestore).*": "ret",
+    r"exit": "ret",
 }
 """What may stand for an instruction that became an intrinsic; each rewrite builds on the last."""
 

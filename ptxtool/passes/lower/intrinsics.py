@@ -17,6 +17,8 @@ from ptxtool.passes.lower.variables import is_foreign
 from ptxtool.passes.program import Step
 
 _CHANGES = Effect.WRITES | Effect.ORDERS | Effect.VOLATILE
+_QUERIES = ("txq", "suq")
+"""What they read cannot change while a kernel runs."""
 
 
 class Call(NamedTuple):
@@ -81,8 +83,9 @@ def _obstacle(frame: Frame, step: Step, call: Call) -> str | None:
     name = f"llvm.nvvm.{intrinsic.name}"
     if not signature.exists_on(frame.machine):
         return f"LLVM lacks {name} for {frame.machine.target} at PTX {frame.machine.version}"
+    reads = Effect.READS in effects and not intrinsic.name.startswith(_QUERIES)
     if (effects & _CHANGES and "write" not in signature.memory) or (
-        Effect.READS in effects and signature.memory == "none"
+        reads and signature.memory == "none"
     ):
         return f"LLVM takes {name} to have fewer effects than it has"
     if not all(_handle(frame, bound[word]) for word in _handles(step, intrinsic)):

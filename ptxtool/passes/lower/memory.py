@@ -4,7 +4,7 @@ from ptxtool.ir import Address, Integer, Kind, Operand, Sink, Space
 from ptxtool.passes.lower.convert import POINTERS
 from ptxtool.passes.lower.frame import Frame, Spelling
 from ptxtool.passes.lower.native import lowers
-from ptxtool.passes.lower.values import Value, llvm_type, pointer_type
+from ptxtool.passes.lower.values import Value, constant, llvm_type, pointer_type
 from ptxtool.passes.program import Step
 
 _ORDERS = {
@@ -94,6 +94,18 @@ def _store(frame: Frame, step: Step, spelling: Spelling) -> bool:
     return True
 
 
+@lowers("ldu", "b16 b32 b64 u16 u32 u64 s16 s32 s64 f32 f64", "global")
+def _load_uniform(frame: Frame, step: Step, spelling: Spelling) -> bool:
+    if not spelling.words:
+        return False
+    kind = spelling.types[0]
+    arguments = [_pointer(frame, step.operands[1], spelling), constant("i32", kind.size)]
+    name, attributes = f"nvvm.ldu.global.i.i{kind.bits}.p1", "nounwind memory(argmem: read)"
+    value = frame.call(f"i{kind.bits}", name, arguments, attributes)
+    frame.write(frame.scalars(step.operands[0])[0], value, kind.kind is Kind.SIGNED)
+    return True
+
+
 @lowers("ld st", None, None)
 def _access_parameter(frame: Frame, step: Step, spelling: Spelling) -> bool:
     """A parameter is not in memory that asm could reach, and a hint about caches means nothing."""
@@ -105,14 +117,20 @@ def _access_parameter(frame: Frame, step: Step, spelling: Spelling) -> bool:
     )
 
 
-@lowers("atom", "b32 b64 u32 u64 s32 s64", " ".join([*_UPDATES, _SHARED_OR_GLOBAL, "relaxed gpu"]))
+@lowers(
+    "atom",
+    "b32 b64 u32 u64 s32 s64 f32 f64",
+    " ".join([*_UPDATES, _SHARED_OR_GLOBAL, "relaxed gpu"]),
+)
 def _update(frame: Frame, step: Step, spelling: Spelling) -> bool:
     """LLVM prints every `atomicrmw` as a bare `atom`, which means `.relaxed.gpu`."""
     d, address, b = step.operands
     kind, operation = spelling.types[0], _chosen(_UPDATES, spelling, "")
     if operation in ("min", "max") and kind.kind is Kind.UNSIGNED:
         operation = f"u{operation}"
-    if kind.bits == 64 and not frame.machine.has(32):
+    if kind.kind is Kind.FLOAT:
+        operation = f"f{operation}"
+    if kind.bits == 64 and not frame.machine.has(60):
         return False
     operands = f"{_pointer(frame, address, spelling)}, {frame.read(b, llvm_type(kind))}"
     frame.speculatable = False

@@ -35,9 +35,12 @@ _FAMILY_OF = {opcode: name for name, opcodes in _FAMILIES.items() for opcode in 
 _DEFAULTS = {
     "barrier": {"cta", "release", "acquire"},
     "mbarrier": {"cta", "release", "acquire"},
+    "atom": {"relaxed"},
     "cp": {"tile"},
+    "mma": {"rn"},
+    "tex": {"base"},
     "st": {"weak"},
-    "wmma": {"aligned"},
+    "wmma": {"aligned", "rn"},
     "tcgen05": {"collector::a::discard", "collector::b0::discard"},
 }
 """Modifiers that say what an opcode does without them."""
@@ -45,7 +48,19 @@ _DEFAULTS = {
 _ORDERED = {"row", "col", "global", "shared", "shared::cluster", *TYPES}
 """Modifiers whose order matters."""
 
-_BITWISE = {"and", "or", "xor", "exch", "cas"}
+_SYNONYMS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in {
+        r"\.shared::cta": ".shared",
+        r"^bar\.(?!warp)": "barrier.aligned.",
+        r"^mad(?=.*\.f\d)": "fma",
+        r"^((?:atom|redux)(?=.*\.(?:add|and|or|xor|exch|cas)\b).*\.)[su](?=\d)": r"\1b",
+        r"^(mbarrier\.(?:expect|complete)_tx.*)\.relaxed": r"\1",
+        r"^(cvt\..*)\.sat(?=\.[su]\d+\.f\d+$)": r"\1",
+        r"^(cvt\..*)\.ftz(?=\.f32\.[su]\d+$)": r"\1",
+    }.items()
+]
+"""Other ways to write an instruction: signs that change no bit, and modifiers that it implies."""
 
 Key = tuple[str, ...]
 
@@ -86,13 +101,9 @@ def family(spelling: str) -> str:
 
 def key(spelling: str) -> Key:
     """What all the spellings of one instruction have in common."""
-    opcode, *words = spelling.replace(".shared::cta", ".shared").split(".")
-    if opcode == "bar" and "warp" not in words:
-        opcode, words = "barrier", [*words, "aligned"]
-    if opcode == "atom" or opcode == "redux":
-        if "add" in words or _BITWISE.intersection(words):
-            words = [re.sub(r"^[su](?=\d)", "b", word) for word in words]
-        words = [word for word in words if word != "relaxed"]
+    for pattern, replacement in _SYNONYMS:
+        spelling = pattern.sub(replacement, spelling)
+    opcode, *words = spelling.split(".")
     words = [word for word in words if word not in _DEFAULTS.get(opcode, ())]
     ordered = [word for word in words if word in _ORDERED]
     types, places = [w for w in ordered if w in TYPES], [w for w in ordered if w not in TYPES]
