@@ -34,6 +34,8 @@ def order_class(word: str) -> str | None:
         return "layout"
     if word in ("and", "xor", "popc"):
         return "operation"
+    if word in ("b8x16", "b6x16_p32", "b4x16_p64"):
+        return "format"
     if word.startswith("L2::evict"):
         return "eviction"
     return "space" if space_of(word) else None
