@@ -62,6 +62,10 @@ def check_input(source: Input, options: Options) -> Report:
         given = source if isinstance(source, Source) else read(source)
         report = _CHECKERS[language_of(given.name)](given, options)
     wanted = [each for each in report.diagnostics if options.rules.wants(each.rule)]
+    if wanted:
+        from ptxtool.api.suppress import unsuppressed
+
+        wanted = unsuppressed(wanted)
     wanted.sort(key=lambda each: (each.span.in_file().start, each.code))
     return Report(wanted, report.skipped)
 
