@@ -15,7 +15,7 @@ from ptxtool.toolchain.ptxas import find_ptxas
 
 
 @functools.cache
-def has_gpu():
+def _has_gpu():
     """Whether a CUDA driver loads and reports a device."""
     try:
         from cuda.bindings import driver
@@ -26,7 +26,7 @@ def has_gpu():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not has_gpu():
+    if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("needs an NVIDIA GPU")
 
 
@@ -39,6 +39,12 @@ def _plain_environment(tmp_path_factory):
         for name in ("FORCE_COLOR", "NO_COLOR", "TTY_COMPATIBLE", "COLUMNS"):
             patch.delenv(name, raising=False)
         yield
+
+
+@pytest.fixture(scope="session")
+def has_gpu():
+    """`has_gpu()`: for a test that can do without one. Otherwise use the `gpu` marker."""
+    return _has_gpu
 
 
 @pytest.fixture(scope="session")

@@ -42,11 +42,13 @@ def _check_ptx(source: Content | Source, options: Options) -> Report:
     text, found = decode_ptx(source)
     if text is None:
         return Report(found, ["file"])
-    module, syntax = parser.parse(text)
-    if syntax and module.version is None:
-        return Report(found + syntax, ["file"])
-    report = check_module(module, options)
-    report.diagnostics += found + syntax
+    report = Report(found)
+    for part in parser.split_modules(text):
+        module, syntax = parser.parse(part)
+        unread = syntax and module.version is None
+        more = Report([], ["file"]) if unread else check_module(module, options)
+        report.diagnostics += syntax + more.diagnostics
+        report.skipped += more.skipped
     return report
 
 

@@ -78,7 +78,7 @@ def _per_file(value: object) -> tuple[tuple[GitIgnoreSpec, tuple[str, ...]], ...
 
 
 def _budgets(value: object) -> tuple[tuple[str, int], ...]:
-    table = value if isinstance(value, dict) else {"*": value}
+    table: dict[str, Any] = value if isinstance(value, dict) else {"*": value}
     if not all(type(most) is int and most > 0 for most in table.values()):
         raise UsageError("it must be a positive number, or a table of kernel names and numbers")
     return tuple(table.items())

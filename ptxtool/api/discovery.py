@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptxtool.api.config import Configs
 
@@ -47,7 +47,7 @@ def _ignore_files(folder: Path, *names: str) -> Iterator[_IgnoreFile]:
             continue
         from pathspec import GitIgnoreSpec
 
-        patterns = []
+        patterns: list[Any] = []
         for line in text.splitlines():
             with suppress(ValueError, re.error):  # Git too passes over what it cannot read.
                 patterns += GitIgnoreSpec.from_lines([line]).patterns

@@ -44,7 +44,9 @@ def _companion(tool: str) -> str:
 
 
 def _gpu() -> str:
-    raise ToolError("none", "`run` uses the emulator")
+    from ptxtool.toolchain import driver
+
+    return driver.describe()
 
 
 def _cache() -> str:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
 
 from ptxtool.api.check import Options, check_input
-from ptxtool.api.load import Content, decode_ptx, language_of
+from ptxtool.api.load import Content
 from ptxtool.api.rules import Selection
 from ptxtool.diagnostics import Diagnostic, Source, Span
+from ptxtool.parser import encode_like
+from ptxtool.parser.rules import ENCODING
 
 _MOST_PASSES = 10
-_CODECS = ("utf-8", "utf-8-sig", "latin-1", "utf-16-le", "utf-16-be")
 
 
 def fix(content: Content, options: Options) -> tuple[Content, int]:
@@ -42,7 +42,8 @@ def _syntax_errors(content: Content) -> int:
 def _apply(source: Source, found: Iterable[Diagnostic]) -> tuple[str, list[Diagnostic]]:
     """The text with each fix made that touches no earlier one, and the findings so fixed."""
     text, ending = source.text, _line_ending(source.text)
-    taken, edits, applied = bytearray(len(text) + 1), {}, []
+    taken, applied = bytearray(len(text) + 1), []
+    edits: dict[tuple[int, int], str] = {}
     for each in found:
         own = {(span.start, span.end): new for span, new in map(_in_file, each.fix)}
         fresh = {place: new for place, new in own.items() if edits.get(place) != new}
@@ -71,13 +72,8 @@ def _line_ending(text: str) -> str:
 
 def _encoded(text: str, source: Source, content: Content, applied: list[Diagnostic]) -> bytes:
     """New text in the file's own encoding, unless that encoding is one of the things fixed."""
-    faults = decode_ptx(content)[1] if language_of(content.name) == "ptx" else []
-    if not {each.rule for each in faults} & {each.rule for each in applied}:
-        for codec in _CODECS:
-            errors = "surrogateescape" if codec.startswith("utf-8") else "strict"
-            for mark in ("", "\ufeff"):
-                with suppress(UnicodeError):
-                    if (mark + source.text).encode(codec, errors) == content.data:
-                        return (mark + text).encode(codec, errors)
+    if any(each.rule is ENCODING for each in applied):
+        return text.encode(errors="surrogateescape")
+    if encode_like(content.data, source.text) != content.data:
         return content.data  # The text does not account for every byte: leave the file alone.
-    return text.encode(errors="surrogateescape")
+    return encode_like(content.data, text)

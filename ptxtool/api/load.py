@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source
 from ptxtool.ir import Module, Target
@@ -25,7 +25,13 @@ class Content(NamedTuple):
     defines: tuple[tuple[str, str], ...] = ()
 
 
-Input: TypeAlias = str | os.PathLike[str] | Content | Source | Module
+class Printable(Protocol):
+    """What can give its own PTX, as a builder's module does."""
+
+    def __ptx__(self) -> str: ...
+
+
+Input: TypeAlias = str | os.PathLike[str] | Printable | Content | Source | Module
 """PTX text, a path, a file already read or decoded, or a module."""
 
 LANGUAGES = {".ptx": "ptx"}
@@ -42,13 +48,17 @@ def is_llvm(file: Content | Source) -> bool:
     return PurePath(file.name).suffix.lower() == ".ll"
 
 
-def read(source: str | os.PathLike[str] | Content) -> Content:
+def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     """The bytes of a file, or of PTX text. Raises `OSError`."""
     if isinstance(source, Content):
         return source
     if isinstance(source, str):
         return Content("<string>", source.encode(errors="surrogateescape"))
-    return Content(os.fspath(source), Path(source).read_bytes())
+    if isinstance(source, os.PathLike):
+        return Content(os.fspath(source), Path(source).read_bytes())
+    if not hasattr(source, "__ptx__"):
+        raise TypeError(f"expected PTX text, a `Path` or a module, not {type(source).__name__}")
+    return Content("<builder>", source.__ptx__().encode())
 
 
 def raise_errors(found: Iterable[Diagnostic]) -> None:
@@ -71,8 +81,9 @@ def _ptx_module(source: Content | Source, target: Target | None) -> Module:
     from ptxtool import parser
 
     text, found = decode_ptx(source)
-    if text is None:
-        raise PtxError(found)
+    if text is None or len(parser.split_modules(text)) > 1:
+        raise_errors(found)
+    assert text
     module, syntax = parser.parse(text)
     raise_errors(syntax)
     return module

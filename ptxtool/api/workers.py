@@ -44,7 +44,8 @@ def spread(work: Callable[..., _T], calls: Sequence[tuple[Any, ...]]) -> Iterato
             waiting = {pool.submit(work, *arguments) for arguments in calls}
             while waiting:
                 ready, waiting = wait(waiting, _TICK_SECONDS, FIRST_COMPLETED)
-                yield from [each.result() for each in ready] or [None]
+                yield from (each.result() for each in ready)
+                yield None
         except BaseException:
             for worker in set(multiprocessing.active_children()) - others:
                 worker.terminate()

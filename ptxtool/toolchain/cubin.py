@@ -73,7 +73,7 @@ class Cubin:
                 _Symbol(_string(names, name), info & 15, other, section)
                 for name, info, other, section in struct.iter_unpack("<IBBH16x", table.data)
             ]
-        except (struct.error, LookupError):
+        except (struct.error, LookupError, OverflowError):
             raise ValueError("it is cut short or damaged") from None
         self.relocatable: bool = kind == _RELOCATABLE
         self.arch_number: int = (flags >> 8 if data[8] >= 8 else flags) & 0xFF

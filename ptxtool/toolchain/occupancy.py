@@ -82,7 +82,7 @@ def occupancy(kernel: Resources, arch: Target) -> Occupancy:
     }
     if shared:
         limits["shared"] = room.shared_kib * 1024 // shared
-    if kernel.barriers:
+    if kernel.barriers and arch.number >= 90:
         limits["barriers"] = room.barriers // kernel.barriers
     limit = min(limits, key=limits.__getitem__)
     return Occupancy(block, limits[limit], limits[limit] * warps / room.warps, limit)

@@ -11,6 +11,7 @@ from ptxtool.api.rules import Selection
 from ptxtool.diagnostics import Diagnostic, Related, Span
 from ptxtool.ir import Instruction, Module, Name, Target, leaves, walk
 from ptxtool.ir.places import operand_span
+from ptxtool.parser.rules import ENCODING
 from ptxtool.toolchain import ToolError
 from ptxtool.toolchain.jobs import Result
 from ptxtool.toolchain.logs import Message, messages
@@ -120,10 +121,12 @@ def explained(unit: Text, arch: Target, theirs: list[Diagnostic]) -> list[Diagno
 
     report = check_input(unit.original, Options((arch,), Selection(("error",))))
     # What is wrong with the encoding never reached the assembler, unless it was all there was.
-    ours = [each for each in report.diagnostics if report.skipped or not _mended(each, unit)]
+    ours = [each for each in report.diagnostics if report.skipped or each.rule is not ENCODING]
     if not ours or report.skipped:
         return ours or theirs
     covered = {each.line + step for each in ours for step in (0, 1)} | {_start(unit).line}
+    if any(each.code.startswith("P") for each in ours):
+        theirs = [each for each in theirs if "Parsing error" not in each.message]
     alike = unit.source.name == ours[0].file
     rest = [
         each
@@ -131,7 +134,3 @@ def explained(unit: Text, arch: Target, theirs: list[Diagnostic]) -> list[Diagno
         if each.rule is rules.UNRESOLVED_SYMBOL or (alike and each.line not in covered)
     ]
     return sorted(ours + rest, key=lambda each: each.line)
-
-
-def _mended(found: Diagnostic, unit: Text) -> bool:
-    return any(found.rule is each.rule for each in unit.mended)

@@ -18,6 +18,7 @@ from ptxtool.api.load import (
 )
 from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
 from ptxtool.ir import Module, Target
+from ptxtool.parser import parse, split_modules
 from ptxtool.toolchain.cubin import MAGIC, Cubin
 
 _ARCHIVE = b"!<arch>\n"
@@ -34,14 +35,11 @@ class Text:
         self.source = source
         self.data = data
         self.original = original
-        self.mended: list[Diagnostic] = []
         self._module = module
 
     @cached_property
     def module(self) -> Module:
         """As much of it as can be read, with spans in the user's own file where there is one."""
-        from ptxtool.parser import parse
-
         return self._module or parse(self.source)[0]
 
     @cached_property
@@ -95,37 +93,45 @@ def _is_binary(source: object) -> bool:
     return isinstance(source, Content) and source.data.startswith((MAGIC, _ARCHIVE))
 
 
-def unit_for(source: Content | Source | Module, arch: Target | None, via_llvm: bool) -> Unit:
+def units_for(source: Content | Source | Module, arch: Target | None, via_llvm: bool) -> list[Unit]:
     """An input as the tools take it. `arch` is for the languages that name no target."""
     if isinstance(source, Content) and _is_binary(source):
-        return Binary(source)
+        return [Binary(source)]
     if isinstance(source, Content) and is_llvm(source):
         from ptxtool.api.lower import compile_llvm
 
-        return _generated(source.name, compile_llvm(source, arch, optimize=True, emit="ptx"), None)
+        made = compile_llvm(source, arch, optimize=True, emit="ptx")
+        return [_generated(source.name, made, None)]
     if via_llvm:
         from ptxtool.api.lower import compile_program
 
         program = load_program(source, arch)
         made = compile_program(program, optimize=True, emit="ptx")
-        return _generated(program.module.source.name, made, program.module)
+        return [_generated(program.module.source.name, made, program.module)]
     if isinstance(source, Module) or follows_arch(source):
         from ptxtool.ir.printer import to_ptx
 
         module = load_module(source, arch)
-        return _generated(module.source.name, to_ptx(module).encode(errors="replace"), module)
+        return [_generated(module.source.name, to_ptx(module).encode(errors="replace"), module)]
     return _written(source)
 
 
-def _written(source: Content | Source) -> Text:
-    """The user's own PTX, with the same lines, stored in a way that the assembler takes."""
-    text, faults = decode_ptx(source)
+def _written(source: Content | Source) -> list[Unit]:
+    """Each module of the user's own PTX, with the same lines, stored as the assembler takes it."""
+    text, _ = decode_ptx(source)
     if text is None:  # The assembler has the last word, on this too.
         assert isinstance(source, Content)
-        return Text(Source(source.name, ""), source.data, source)
-    unit = Text(text, re.sub(r"\r\n?", "\n", text.text).encode(errors="replace"), source)
-    unit.mended = faults
-    return unit
+        return [Text(Source(source.name, ""), source.data, source)]
+    return [
+        Text(each, re.sub(r"\r\n?", "\n", each.text).encode(errors="surrogateescape"), source)
+        for each in split_modules(text)
+    ]
+
+
+def best_for(units: list[Unit], arch: Target) -> list[Unit]:
+    """Of one input's modules, those with the newest target that a GPU takes, as a driver picks."""
+    fitting = [each.target for each in units if each.target and each.target.builds_for(arch)]
+    return [each for each in units if each.target == max(fitting)] if fitting else units
 
 
 def _generated(name: str, ptx: bytes, module: Module | None) -> Text:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptxtool.api.build import blame
-from ptxtool.api.build.inputs import Binary, Text, Unit, follows_arch, opened, unit_for
+from ptxtool.api.build.inputs import Binary, Text, Unit, best_for, follows_arch, opened, units_for
 from ptxtool.api.build.result import Build, kernel_reports
 from ptxtool.api.load import Input
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity
@@ -71,23 +71,22 @@ def _settle(build: Build, found: list[Diagnostic]) -> None:
 
 def _lines(sources: Sequence[Input], plan: Plan, notes: list[str]) -> list[_Line]:
     inputs = [opened(each) for each in sources]
-    anew = [follows_arch(each) for each in inputs]
     first = plan.archs[0] if plan.archs else None
-    units = [unit_for(each, first, plan.via_llvm) for each in inputs]
+    made = [(follows_arch(each), units_for(each, first, plan.via_llvm)) for each in inputs]
     lines = []
-    for arch in plan.archs or [_default_arch(units, anew, notes)]:
-        own = [
-            unit_for(each, arch, plan.via_llvm) if again and unit.target != arch else unit
-            for each, unit, again in zip(inputs, units, anew, strict=True)
-        ]
-        lines.append(_Line(arch, own))
+    for arch in plan.archs or [_default_arch(made, notes)]:
+        line = _Line(arch, [])
+        for source, (follows, units) in zip(inputs, made, strict=True):
+            stale = follows and units[0].target != arch
+            line.units += best_for(units_for(source, arch, plan.via_llvm) if stale else units, arch)
+        lines.append(line)
     return lines
 
 
-def _default_arch(units: list[Unit], generated: list[bool], notes: list[str]) -> Target:
+def _default_arch(made: list[tuple[bool, list[Unit]]], notes: list[str]) -> Target:
     """The newest target that an input names; what we generate follows what we were given."""
-    given = [unit for unit, made in zip(units, generated, strict=True) if not made]
-    named = [each.target for each in given if each.target] or [each.target for each in units]
+    given = [unit.target for follows, units in made if not follows for unit in units]
+    named = given if any(given) else [unit.target for _, units in made for unit in units]
     target = max(filter(None, named), default=DEFAULT_ARCH)
     arch = lowest_arch(target)
     if arch != target:

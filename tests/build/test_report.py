@@ -1,0 +1,198 @@
+"""The report, budgets and baselines."""
+
+import json
+import random
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import ptxtool
+from ptxtool.ir import BUILDABLE, Target
+from ptxtool.toolchain.cubin import Cubin, Resources
+from ptxtool.toolchain.occupancy import MULTIPROCESSORS, occupancy
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90", "sm_120"])
+def test_figures_agree_with_cuobjdump(report, cuobjdump, arch):
+    [kernel] = report("caller.ptx", "twice.ptx", "--arch", arch)["kernels"]
+    usage = cuobjdump("-res-usage", "caller.cubin")
+    registers, stack = re.search(r"caller:\s+REG:(\d+) STACK:(\d+)", usage).groups()
+    assert (kernel["registers"], kernel["stack"]) == (int(registers), int(stack))
+    assert (kernel["shared"], kernel["constant"], kernel["block"]) == (400, 64, 128)
+
+
+def test_spills_agree_with_ptxas(report, run_ptxas):
+    [kernel] = report("hungry.ptx", "--maxrregcount", "32")["kernels"]
+    log = run_ptxas(Path("hungry.ptx").read_text(), "sm_80", "-v", "--maxrregcount=32").stderr
+    sizes = kernel["stack"], kernel["spill_stores"], kernel["spill_loads"]
+    assert "{} bytes stack frame, {} bytes spill stores, {} bytes spill loads".format(*sizes) in log
+    assert all(sizes)
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_spills_of_a_called_function_count(hungry, linked):
+    function = hungry(60, "helper").replace(".entry", ".func")
+    kernel = (
+        ".visible .entry k(.param .u64 q) { .reg .b64 a; ld.param.u64 a, [q]; call helper, (a); }"
+    )
+    declaration = function.split(".visible")[0] + ".extern .func helper(.param .u64 p);\n"
+    sources = [function, declaration + kernel] if linked else [function + kernel]
+    [found] = ptxtool.build(*sources, maxrregcount=32).kernels
+    assert found.spill_stores > 0
+    assert found.instructions > 120
+
+
+@pytest.mark.parametrize("arch", ["sm_52", "sm_90"])
+def test_each_load_and_store_is_one_more_instruction(hungry, arch):
+    texts = (hungry(values).replace("sm_80", "sm_52") for values in (3, 12))
+    few, many = (ptxtool.build(text, arch=arch).kernels[0].instructions for text in texts)
+    assert abs(many - few - 18) <= 2 * (arch == "sm_52")  # Maxwell has no-ops in between.
+
+
+def test_a_damaged_cubin_is_a_value_error(assemble):
+    whole, chance = assemble(Path("caller.ptx").read_text(), "sm_90", "-c"), random.Random(0)
+    for cut in range(4, len(whole), 97):
+        with pytest.raises(ValueError, match="cut short"):
+            Cubin(whole[:cut])
+    refused = 0
+    for _ in range(500):
+        data = bytearray(whole)
+        data[chance.randrange(64)] = chance.randrange(256)
+        try:
+            Cubin(bytes(data))
+        except ValueError:
+            refused += 1
+    assert refused
+
+
+CALCULATOR = """
+#include <stdio.h>
+#include <cuda_occupancy.h>
+int main() {
+    cudaOccDeviceProp p; cudaOccFuncAttributes a; cudaOccDeviceState s; cudaOccResult r;
+    int sm, block;
+    while (scanf("%d %d %zu %d %d %d %zu %d", &sm, &p.maxThreadsPerMultiprocessor,
+                 &p.sharedMemPerMultiprocessor, &p.regsPerBlock, &block, &a.numRegs,
+                 &a.sharedSizeBytes, &a.numBlockBarriers) == 8) {
+        p.computeMajor = sm / 10; p.computeMinor = sm % 10;
+        p.reservedSharedMemPerBlock = sm >= 80 ? 1024 : 0;
+        p.maxThreadsPerBlock = a.maxThreadsPerBlock = 1024; p.regsPerMultiprocessor = 65536;
+        p.warpSize = 32; p.numSms = 1; p.sharedMemPerBlock = 49152;
+        if (cudaOccMaxActiveBlocksPerMultiprocessor(&r, &p, &a, &s, block, 0)) return 1;
+        printf("%d\\n", r.activeBlocksPerMultiprocessor);
+    }
+}
+"""
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_occupancy_agrees_with_nvidias_calculator(ptxas):
+    Path("calculator.cpp").write_text(CALCULATOR)
+    include = ptxas.parent.parent / "include"
+    subprocess.run(["c++", f"-I{include}", "calculator.cpp", "-o", "calculator"], check=True)
+    chance, rows, ours = random.Random(0), [], []
+    for number, room in MULTIPROCESSORS.items():
+        for _ in range(300):
+            block, registers = chance.randint(1, 1 << chance.randint(5, 10)), chance.randint(8, 255)
+            shared, barriers = chance.randrange(48 << chance.randint(0, 10)), chance.randint(0, 4)
+            kernel = Resources("k", registers, 0, shared, 0, 0, barriers, block, ())
+            ours.append(occupancy(kernel, Target(number)).blocks)
+            device = number, room.warps * 32, room.shared_kib * 1024, room.block_registers
+            rows.append(" ".join(map(str, [*device, block, registers, shared, barriers])))
+    done = subprocess.run("./calculator", input="\n".join(rows), capture_output=True, text=True)
+    theirs = map(int, done.stdout.split())
+    assert [row for row, a, b in zip(rows, ours, theirs, strict=True) if a != b] == []
+
+
+@pytest.mark.parametrize("arch", [each for each in BUILDABLE if not each.suffix], ids=str)
+def test_the_warps_of_a_multiprocessor_are_as_ptxas_has_them(run_ptxas, arch):
+    most = MULTIPROCESSORS[arch.number].warps // 8
+    kernels = [f".entry k{n}() .maxntid 256 .minnctapersm {n} {{}}" for n in (most, most + 1)]
+    log = run_ptxas("\n".join([".version 8.0", ".target sm_75", *kernels]), arch).stderr
+    assert re.findall(r"entry (k\d+) is out of range", log) == [f"k{most + 1}"]
+
+
+def test_the_table_fits_80_columns_and_cuts_no_name(installed, hungry):
+    name = "_Z" + "long" * 15
+    Path("long.ptx").write_text(hungry(60, name))
+    lines = installed("build", "long.ptx", "saxpy.ptx").stdout.splitlines()
+    headings = "sm_80 regs spills stack shared const instrs occupancy limit"
+    assert lines[0].split() == headings.split()
+    assert (lines[1], lines[2].split()[-1], lines[3].split()[0]) == (name, "registers", "saxpy")
+    assert max(map(len, lines)) <= 80
+
+
+def test_budgets_fail_the_build_at_the_kernel(report):
+    used = report("hungry.ptx", "--no-spills", "-o", "ok.cubin")["kernels"][0]["registers"]
+    report("hungry.ptx", "--register-budget", str(used), "-o", "ok.cubin")
+    for flags, name in [
+        (["--register-budget", str(used - 1)], "register-budget"),
+        (["--no-spills", "--maxrregcount", "32"], "spills"),
+    ]:
+        found = report("hungry.ptx", *flags, status=1)
+        assert [(each["name"], each["line"]) for each in found["diagnostics"]] == [(name, 4)]
+        assert (len(found["kernels"]), Path("hungry.cubin").exists()) == (1, False)
+
+
+def test_configured_budgets_and_targets_give_way_to_flags(report):
+    Path("ptxtool.toml").write_text(
+        'arch = ["sm_90"]\nno-spills = true\nregister-budget = { "*" = 8, "hun*" = 32 }\n'
+    )
+    found = report("hungry.ptx", "saxpy.ptx", "--maxrregcount", "32", status=1)
+    assert [(each["name"], each["file"]) for each in found["diagnostics"]] == [
+        ("spills", "hungry.ptx"),
+        ("register-budget", "saxpy.ptx"),
+    ]
+    assert {each["arch"] for each in found["kernels"]} == {"sm_90"}
+    flags = "--maxrregcount 32 --allow-spills --register-budget 32 --arch sm_86"
+    found = report("hungry.ptx", "saxpy.ptx", *flags.split())
+    assert {each["arch"] for each in found["kernels"]} == {"sm_86"}
+
+
+def test_a_baseline_shows_changes_and_gates_the_worse(report, installed, hungry):
+    report("hungry.ptx", "saxpy.ptx", "--save-baseline", "base.json")
+    saved = Path("base.json").read_text()
+    assert json.loads(saved)["version"] == 1
+    assert report("hungry.ptx", "saxpy.ptx", "--baseline", "base.json")["changes"] == []
+
+    Path("hungry.ptx").write_text(hungry(20))
+    Path("fresh.ptx").write_text(hungry(2, "fresh"))
+    better = installed("build", "hungry.ptx", "fresh.ptx", "--baseline", "base.json")
+    assert better.returncode == 0
+    assert re.search(
+        r"(?s)fresh .*\n  new\nhungry .*registers \d+ -> \d+.*saxpy\n  gone", better.stdout
+    )
+
+    Path("hungry.ptx").write_text(hungry(100))
+    flags = "--baseline base.json --save-baseline base.json"
+    worse = report("hungry.ptx", *flags.split(), status=1)
+    gated = {each["measure"] for each in worse["changes"] if each["regression"]}
+    assert gated == {"registers", "occupancy"}
+    assert [each["name"] for each in worse["diagnostics"]] == ["baseline-regression"]
+    assert Path("base.json").read_text() == saved
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not a baseline"),
+        ("[" * 100_000, "not a baseline"),
+        ('{"version": 1, "kernels": [{"name": "k"}]}', "not a baseline"),
+        ('{"version": 2}', "version 2"),
+    ],
+    ids=["empty", "deep", "partial", "newer"],
+)
+def test_a_bad_baseline_is_wrong_usage(cli, text, message):
+    Path("base.json").write_text(text)
+    done = cli("build", "saxpy.ptx", "--baseline", "base.json")
+    assert (done.exit_code, message in done.stderr) == (2, True)
+
+
+def test_github_annotations(installed):
+    done = installed("build", "hungry.ptx", "--register-budget", "8", "--format", "github")
+    assert done.stdout.startswith(
+        "::error title=ptxtool B007 register-budget,file=hungry.ptx,line=4"
+    )

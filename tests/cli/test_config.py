@@ -1,0 +1,123 @@
+"""Finding, reading and applying configuration."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from ptxtool.api import UsageError
+from ptxtool.api.config import read_config
+
+WHOLE = """\
+version = 1
+arch = ["sm_80", "sm_90a"]
+select = ["error", "warning"]
+ignore = ["undefined-label"]
+exclude = ["vendor/", "*.gen.ptx"]
+no-spills = true
+register-budget = { "*" = 64, "gemm_*" = 168 }
+
+[per-file-ignores]
+"legacy/**" = ["T"]
+"""
+
+
+def test_the_nearest_settings_hold(installed, lay, bad):
+    lay(dict.fromkeys(["k.ptx", "a/k.ptx", "a/b/k.ptx", "c/k.ptx"], bad))
+    lay(
+        {
+            "pyproject.toml": '[tool.ptxtool]\nignore = ["T"]',
+            "a/ptxtool.toml": "",
+            "a/pyproject.toml": '[tool.ptxtool]\nignore = ["T"]',
+            "c/pyproject.toml": '[project]\nname = "ptxtool.other"',
+        }
+    )
+    shown = installed("check", "--format", "concise").stdout
+    assert [line.split(":")[0] for line in shown.splitlines()] == ["a/b/k.ptx", "a/k.ptx"]
+    assert installed("check", cwd="c").returncode == 0
+    assert installed("check", "a", "--config", "pyproject.toml").returncode == 0
+
+
+def test_excludes_and_per_file_ignores(found, lay, bad, monkeypatch):
+    lay(dict.fromkeys(["k.ptx", "vendor/k.ptx", "src/k.gen.ptx", "legacy/old/k.ptx"], bad))
+    lay({"ptxtool.toml": WHOLE})
+    assert found() == found("--select", "T002") == [("k.ptx", "operand-width")]
+    assert found("vendor/k.ptx") == [("vendor/k.ptx", "operand-width")]
+    assert found("vendor/k.ptx", "--force-exclude") == []
+    monkeypatch.chdir("legacy")
+    assert found() == []
+
+
+def test_flags_win(found, lay, good, bad):
+    lay({"good.ptx": good, "bad.ptx": bad, "ptxtool.toml": 'arch = "sm_75"'})
+    assert (len(found("good.ptx")), found("good.ptx", "--arch", "sm_90")) == (1, [])
+    lay({"ptxtool.toml": 'ignore = ["T002"]'})
+    assert (found("--select", "error"), found("--ignore", "N")) == (
+        [("bad.ptx", "operand-width")],
+        [],
+    )
+    lay({"ptxtool.toml": 'select = ["T002"]'})
+    assert (len(found()), found("--ignore", "error")) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("exlude = []", "unknown key `exlude`; did you mean `exclude`?"),
+        ("per_file_ignores = {}", "did you mean `per-file-ignores`?"),
+        ("targets = []", "did you mean `arch`?"),
+        ("zzz = 1", "the keys are `arch`,"),
+        ("version = 2", "reads version 1"),
+        ('arch = ["sm_91"]', "in `arch`: unknown target"),
+        ("select = [1]", "in `select`: it must be a list of strings"),
+        ("register-budget = true", "a positive number"),
+        ('no-spills = "yes"', "`true` or `false`"),
+        ('exclude = ["!"]', "not a valid pattern"),
+        ("arch = [", "not valid TOML"),
+        ("arch = " + "[" * 5000, "not valid TOML"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_is_wrong_usage(cli, lay, good, text, message):
+    lay({"k.ptx": good, "ptxtool.toml": text})
+    done = cli("check")
+    assert (done.exit_code, done.output.count("\n")) == (2, 1)
+    assert "ptxtool.toml" in done.stderr
+    assert message in done.stderr
+
+
+def mutated(chance):
+    data = bytearray(WHOLE.encode())
+    pieces = [
+        b"[",
+        b"]",
+        b"{}",
+        b'"',
+        b"\\\\",
+        b"!",
+        b"[z-a]",
+        b"**",
+        b"=",
+        b"\n",
+        b"\xff",
+        b"1",
+        b".",
+    ]
+    for _ in range(chance.randint(1, 3)):
+        at = chance.randrange(len(data))
+        data[at : at + chance.choice([0, 0, 1, 6])] = chance.choice([b"", *pieces])
+    return bytes(data)
+
+
+def test_mutated_settings_are_read_or_refused(count=600):
+    chance, path, refused = random.Random(0), Path("ptxtool.toml").absolute(), 0
+    for _ in range(count):
+        path.write_bytes(mutated(chance))
+        try:
+            config = read_config(path)
+        except UsageError:
+            refused += 1
+        else:
+            config.excludes("vendor/k.ptx")
+            config.selection("legacy/k.ptx", (), ())
+    assert 0 < refused < count
