@@ -86,6 +86,15 @@ def flushed(number, name):
     return math.copysign(0.0, number) if abs(number) < least_normal(name) else number
 
 
+def rounded_and_flushed(exact, name, mode):
+    """`.ftz` asks whether the result is subnormal when rounded with no least exponent."""
+    result = rounded(exact, name, mode)
+    tiny = abs(result) <= least_normal(name) and abs(
+        rounded(4 * exact, name, mode)
+    ) < 4 * least_normal(name)
+    return math.copysign(0.0, result) if tiny else result
+
+
 def finished(number, flags):
     """A rounded result after `.sat`, `.relu` and `.pzo`."""
     if "sat" in flags:

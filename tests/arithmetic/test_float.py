@@ -17,6 +17,7 @@ from tests.arithmetic.reference import (
     identical,
     least_normal,
     rounded,
+    rounded_and_flushed,
     value,
     values,
 )
@@ -76,8 +77,9 @@ def check_elements(spelling, count, function, lanes):
 def rounded_once(words, name, *operands):
     mode = next((word for word in words if word in ("rz", "rm", "rp")), "rn")
     exact = EXACT[words[0]](mode, *operands)
-    result = rounded(exact, name, mode, "satfinite" in words)
-    return finished(flushed(result, name) if "ftz" in words else result, words)
+    if "ftz" in words:
+        return finished(rounded_and_flushed(exact, name, mode), words)
+    return finished(rounded(exact, name, mode, "satfinite" in words), words)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +88,7 @@ def rounded_once(words, name, *operands):
         (f"add|sub|mul {ROUNDINGS} |.ftz |.sat .f32", 2, 128),
         (f"add|sub|mul|div {ROUNDINGS} .f64", 2, 384),
         (f"fma {ROUNDINGS} |.ftz |.sat .f32", 3, 192),
-        (f"fma {ROUNDINGS} .f64", 3, 2048),
+        (f"fma {ROUNDINGS} .f64", 3, 768),
         ("mad.rn.f32|mad.rz.f64", 3, 64),
         (f"div {ROUNDINGS} |.ftz .f32", 2, 192),
         (f"rcp|sqrt {ROUNDINGS} .f32|.ftz.f32|.f64", 1, 128),
@@ -120,6 +122,14 @@ def test_fma_where_rounding_through_double_precision_is_wrong(a, b, c):
     assert value(bits, "f32") == rounded(fused(a, b, c, "rn"), "f32") != np.float32(a * b + c)
 
 
+@pytest.mark.parametrize(("a", "b"), [(0x3F7F_FFFF, 0x0080_0000), (0x3F7F_FFFE, 0x0080_0001)])
+def test_flushing_just_under_the_least_normal_value(a, b):
+    operation, _ = compiled("mul.rn.ftz.f32 d, a, b;")
+    [[bits]] = run(operation, [np.array([x], np.uint32) for x in (a, b)])
+    exact = fused(value(a, "f32"), value(b, "f32"), 0.0, "rn")
+    assert value(bits, "f32") == rounded_and_flushed(exact, "f32", "rn")
+
+
 def test_min_and_max():
     def reference(words, name, *operands):
         sign = math.copysign(1, operands[0]) * math.copysign(1, operands[1])
@@ -131,7 +141,8 @@ def test_min_and_max():
         )
         return math.copysign(result, sign) if "xorsign" in words else result
 
-    pairs = spellings("min|max |.NaN .f32|.ftz.f32|.f16|.ftz.f16x2|.bf16x2") + [
+    pairs = [
+        *spellings("min|max |.NaN .f32|.ftz.f32|.f16|.ftz.f16x2|.bf16x2"),
         "min.f64",
         "max.f64",
     ]

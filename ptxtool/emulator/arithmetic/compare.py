@@ -53,7 +53,7 @@ def _reader(type: Type, flush: bool) -> Callable[[Array], Array]:
         return lambda codes: codes.view(dtype)
     if flush:
         return lambda codes: format.decode(format.flush(codes))
-    return format.decode if format.bits <= 16 else lambda codes: codes.view(format.native)
+    return (lambda codes: codes.view(np.float32)) if type.name == "f32" else format.decode
 
 
 def _comparison(match: Match) -> Elementwise:
@@ -93,14 +93,18 @@ def _set(match: Match) -> Operation:
     return run
 
 
+def _selp(a: Array, b: Array, c: Array) -> tuple[Array, ...]:
+    return (np.where(c, a, b),)
+
+
 def _slct(match: Match) -> Operation:
     read = _reader(match.types[1], "ftz" in match.flags)
-    return lambda a, b, c: (np.where(read(c) >= 0, a, b),)
+    return lambda a, b, c: _selp(a, b, read(c) >= 0)
 
 
 BUILDERS: dict[str, Builder] = {
     "setp": _setp,
     "set": _set,
-    "selp": lambda match: lambda a, b, c: (np.where(c, a, b),),
+    "selp": lambda match: _selp,
     "slct": _slct,
 }

@@ -19,6 +19,7 @@ from ptxtool.emulator.arithmetic.bits import (
 from ptxtool.emulator.arithmetic.floating import rounding
 from ptxtool.emulator.arithmetic.formats import (
     F32,
+    FORMATS,
     SCALE_DECODERS,
     SCALES,
     TF32,
@@ -36,6 +37,8 @@ _TO_INTEGRAL: dict[str, np.ufunc] = {
     "rmi": np.floor,
     "rpi": np.ceil,
 }
+_MOVES = ({"f32"}, {"f64"}, {"f32", "bf16"})
+"""With no other modifier, these conversions only move bits, those of a NaN too."""
 
 
 def _range(type: Type) -> tuple[int, int]:
@@ -67,8 +70,6 @@ def _pack(match: Match) -> Operation:
 
 def _finish(codes: Array, match: Match, format: Format) -> Array:
     """Apply the modifiers that act on a rounded result."""
-    if format is F32 and "ftz" in match.flags:
-        codes = format.flush(codes)
     if "sat" in match.flags:
         codes = format.saturate(codes)
     if "pzo" in match.flags:
@@ -150,6 +151,8 @@ def _writer(match: Match) -> Elementwise | None:
         return lambda value: _finish(TF32.encode(Exact(value), mode, finite), match, TF32) << 13
     if (format := format_of(match.types[0])) is None:
         return None
+    if format is F32 and "ftz" in match.flags:
+        return lambda value: _finish(F32.encode_flushed(Exact(value), mode), match, F32)
     return lambda value: _finish(format.encode(Exact(value), mode, finite), match, format)
 
 
@@ -193,6 +196,27 @@ def _between_floats(match: Match, read: Elementwise) -> Operation | None:
     return run
 
 
+def _with_payloads(operation: Operation, match: Match) -> Operation:
+    """To or from `f64`, a NaN keeps its sign and the top of its payload, and is made quiet."""
+    new, old = (FORMATS[type.name] for type in match.types)
+    growth, quiet = (
+        new.fraction_bits - old.fraction_bits,
+        new.largest + 1 | 1 << new.fraction_bits - 1,
+    )
+    forgets = old is F32 and "ftz" in match.flags
+
+    def run(a: Array) -> tuple[Array, ...]:
+        (result,) = operation(a)
+        if np.count_nonzero(missing := old.is_nan(a)):
+            bits = (np.full_like(a, old.nan) if forgets else a).astype(np.uint64)
+            payload = (bits & (old.sign - 1)) << max(growth, 0) >> max(-growth, 0)
+            nan = bits >> old.bits - 1 << new.bits - 1 | quiet | payload & (new.sign - 1)
+            result = np.where(missing, nan.astype(new.raw), result)
+        return (result,)
+
+    return run
+
+
 def _cvt(match: Match) -> Operation | None:
     if "pack" in match.flags:
         return _pack(match)
@@ -204,7 +228,13 @@ def _cvt(match: Match) -> Operation | None:
         return _from_integer(match, format) if format else _between_integers(match)
     if (read := _reader(match)) is None:
         return None
-    return _to_integer(match, read) if result.is_integer else _between_floats(match, read)
+    if result.is_integer:
+        return _to_integer(match, read)
+    if match.flags in _MOVES:
+        return lambda a: (a.astype(unsigned(result.bits)) << result.bits - source.bits,)
+    operation = _between_floats(match, read)
+    keeps_payloads = "f64" in match.flags and "sat" not in match.flags
+    return _with_payloads(operation, match) if operation and keeps_payloads else operation
 
 
 BUILDERS: dict[str, Builder] = {"cvt": _cvt}

@@ -98,12 +98,13 @@ def _general(opcode: str, match: Match, format: Format) -> Elementwise | None:
 
     def run(*codes: Array) -> Array:
         values = [decode(code) for decode, code in zip(decoders, codes, strict=True)]
-        result = format.encode(_exact_result(opcode, format is F64, mode, values), mode, finite)
-        result = format.flush(result) if flush else result
+        number = _exact_result(opcode, format is F64, mode, values)
+        result = (
+            format.encode_flushed(number, mode) if flush else format.encode(number, mode, finite)
+        )
         if "oob" in match.flags:
-            result = np.where(
-                (codes[0] == _OUT_OF_BOUNDS) | (codes[1] == _OUT_OF_BOUNDS), 0, result
-            )
+            a, b = (code & 0x7FFF == _OUT_OF_BOUNDS for code in codes[:2])
+            result = np.where(a | b, 0, result)
         if "sat" in match.flags:
             result = format.saturate(result)
         return format.rectify(result) if "relu" in match.flags else result
@@ -122,6 +123,16 @@ def _nearest(opcode: str, format: Format) -> Elementwise:
     return lambda a, b: format.from_native(function(a.view(native), b.view(native)))
 
 
+def _unless_bordering(quick: Elementwise, general: Elementwise, format: Format) -> Elementwise:
+    """The host's rounding cannot tell whether a result at the least normal value is flushed."""
+
+    def run(*codes: Array) -> Array:
+        result = quick(*codes)
+        return general(*codes) if format.borders_subnormal(result) else result
+
+    return run
+
+
 def _rounding_is_unknown(match: Match) -> bool:
     """Mixed forms with a 16-bit result: what they do without `.rz` has not been confirmed."""
     return (
@@ -132,16 +143,11 @@ def _rounding_is_unknown(match: Match) -> bool:
 def _arithmetic(opcode: str, match: Match) -> Operation | None:
     if (format := format_of(match.types[0])) is None or _rounding_is_unknown(match):
         return None
-    core: Elementwise | None
-    if (
-        format.native
-        and "oob" not in match.flags
-        and len(match.types) == 1
-        and rounding(match) == "rn"
-    ):
-        core = with_modifiers(_nearest(opcode, format), match, format)
-    elif (core := _general(opcode, match, format)) is None:
+    if (core := _general(opcode, match, format)) is None:
         return None
+    if format.native and len(match.types) == 1 and not match.first("oob", "rz", "rm", "rp"):
+        quick = with_modifiers(_nearest(opcode, format), match, format)
+        core = _unless_bordering(quick, core, format) if "ftz" in match.flags else quick
     if format is F64:
         core = keep_payload(core, (1, 2, 0) if opcode == "fma" else (1, 0))
     return each_element(core, match.types[0], _source_types(opcode, match.types))

@@ -80,14 +80,14 @@ class Format:
         values = np.ldexp(digits.astype(np.float64), exponent - self.bias - self.fraction_bits)
         values[size > self.largest] = np.nan
         values[size == self.infinity] = np.inf
-        return np.where(codes & self.sign, -values, values)
+        values[codes & self.sign != 0] *= -1
+        return values
 
     def decode(self, codes: Array) -> Array:
         """The values as `float64`."""
         if self.bits <= 16:
             return self._values.take(codes)
-        values: Array = codes.view(self.native).astype(np.float64, copy=False)
-        return values
+        return codes.view(np.float64) if self.bits == 64 else codes.view("f4").astype(np.float64)
 
     def is_nan(self, codes: Array) -> Array:
         """Which codes are NaNs."""
@@ -97,6 +97,21 @@ class Format:
         """`.ftz`: subnormals become zeros of the same sign."""
         tiny = codes & (self.sign - (1 << self.fraction_bits)) == 0
         return np.where(tiny, codes & self.sign, codes) if np.count_nonzero(tiny) else codes
+
+    def borders_subnormal(self, codes: Array) -> bool:
+        """Whether any code is the least normal value, of either sign."""
+        return bool(np.count_nonzero(codes & (self.sign - 1) == 1 << self.fraction_bits))
+
+    def encode_flushed(self, number: Exact, mode: str) -> Array:
+        """Round for `.ftz`. What reaches the least normal value only because subnormals are
+        coarse is flushed as well: twice the number shows how it rounds at full precision.
+        """
+        codes = self.flush(self.encode(number, mode))
+        if not self.borders_subnormal(codes):
+            return codes
+        scale = np.ones(1, np.int32) if number.exponent is None else number.exponent + 1
+        twice = self.encode(number._replace(exponent=scale), mode) & (self.sign - 1)
+        return np.where(twice < 2 << self.fraction_bits, codes & self.sign, codes)
 
     def saturate(self, codes: Array) -> Array:
         """`.sat`: into [+0, 1], with +0 for NaN."""
@@ -115,22 +130,23 @@ class Format:
     def encode(self, number: Exact, mode: str = "rn", finite: bool = False) -> Array:
         """Round once. With `finite`, as for `.satfinite`, infinities become the largest value."""
         value, error, scale = number
+        outward: Array | np.bool = np.True_
         if mode == "rn" and scale is None and (error is None or self.bits < 64):
             value = value if error is None else to_odd(value, error)
             if self.native and not finite:
                 return self.from_native(value.astype(self.native))
-            size, outward = self._nearest_size(np.abs(value)), np.True_
+            size = self._nearest_size(np.abs(value))
         else:
-            negative = np.signbit(value)
-            outward = {"rz": np.False_, "rm": negative, "rp": ~negative}.get(mode, np.True_)
+            if mode in ("rz", "rm", "rp"):
+                outward = np.False_ if mode == "rz" else np.signbit(value) == (mode == "rm")
             size = self._round_size(number, mode, outward)
-        codes = size.astype(self.raw)
         sign = np.signbit(value).astype(self.raw) << self.bits - 1
+        codes: Array = size.astype(self.raw) | sign
         if not np.count_nonzero(overflow := size > self.largest):
-            return codes | sign
+            return codes
         beyond = self.largest if finite else self.infinity or self.nan or self.largest
         limit = np.where(outward | np.isinf(value), beyond, self.largest).astype(self.raw)
-        codes = np.where(overflow, limit, codes) | sign
+        codes = np.where(overflow, limit | sign, codes)
         return np.where(np.isnan(value) | self.is_nan(codes), self.nan or self.largest, codes)
 
     def _nearest_size(self, size: Array) -> Array:
@@ -142,7 +158,8 @@ class Format:
         binade = np.minimum(np.maximum(size.view(np.int64) >> 52, lowest), 1025 + self.bias)
         power = binade + (52 - self.fraction_bits) << 52
         steps: Array = (size + power.view(np.float64)).view(np.int64) - power
-        return steps + (binade - lowest << self.fraction_bits)
+        steps += binade - lowest << self.fraction_bits
+        return steps
 
     def _round_size(self, number: Exact, mode: str, outward: Array | np.bool) -> Array:
         """The code of the rounded magnitude. Codes count up through binades, and past the last."""

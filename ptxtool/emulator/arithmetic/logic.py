@@ -53,12 +53,14 @@ def _prmt(match: Match) -> Operation:
 
     def run(a: Array, b: Array, c: Array) -> tuple[Array, ...]:
         control = c if selectors is None else selectors[c & 3]
-        nibbles = control >> _NIBBLES
-        picked = (b.astype(np.uint64) << 32 | a) >> 8 * (nibbles & 7)
-        each = picked.astype(np.uint8)
-        if np.count_nonzero(replicate := nibbles & 8):
-            each = np.where(replicate, (each >> 7) * 0xFF, each)
-        return (np.bitwise_or.reduce(each << 2 * _NIBBLES),)
+        result = np.zeros(1, np.uint32)
+        for i, nibble in enumerate(control >> _NIBBLES & 15):
+            source = (b if nibble & 4 else a) if len(nibble) == 1 else np.where(nibble & 4, b, a)
+            byte = source >> 8 * (nibble & 3) & 0xFF
+            if np.count_nonzero(replicate := nibble & 8):
+                byte = np.where(replicate, (byte >> 7) * 0xFF, byte)
+            result = result | byte << 8 * i
+        return (result,)
 
     return run
 

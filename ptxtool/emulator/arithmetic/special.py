@@ -46,10 +46,12 @@ def _build(
     if format is F64 and {"approx", "ftz"} <= match.flags:
         return _upper_word(function)
 
+    encode = format.encode_flushed if "ftz" in match.flags else format.encode
+
     def run(*codes: Array) -> Array:
         values = map(format.decode, codes)
         number = directed(*values) if directed and mode != "rn" else Exact(function(*values))
-        return format.encode(number, mode)
+        return encode(number, mode)
 
     core = with_modifiers(run, match, format)
     if format is F64:

@@ -116,7 +116,7 @@ def quad_pair(operand: str, crosswise: bool) -> Layout:
 
 
 def wmma_fragment(operand: str, shape: Shape, type: Type) -> Layout:
-    """The ISA leaves these open; they are the H100's. `B` comes transposed."""
+    """The ISA leaves these open; these are those of sm_90. `B` comes transposed."""
     if operand in "cd":
         return accumulator(32, 8).transposed if shape.n == 32 else accumulator(shape.m, shape.n)
     rows, run = shape.m if operand == "a" else shape.n, max(32 // type.bits, 1)
