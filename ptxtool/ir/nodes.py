@@ -18,6 +18,9 @@ from ptxtool.ir.types import Space, Type
 
 NOWHERE = Span(NO_SOURCE, 0, 0)
 
+EVERYTHING = "*"
+"""In `Module.unread`: whole stretches of the text were left out."""
+
 Guard: TypeAlias = Name | Placeholder | Not
 """The `p` or `!p` of `@p`."""
 
@@ -74,10 +77,14 @@ class Block(Node):
 
 
 class Pointer(NamedTuple):
-    """What a parameter or register is known to point into; `.ptr .global .align 16`."""
+    """What a parameter or register is known to point into; `.ptr .global .align 16`.
+
+    `opaque` is the `texref` of `.ptr .texref`.
+    """
 
     space: Space = Space.GENERIC
     align: int | None = None
+    opaque: str | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -143,7 +150,7 @@ class Pragma(Node):
 class Function(Node):
     """A kernel (`.entry`) or a `.func`; a declaration has no body. The span is the name's.
 
-    `comments` are those written between its first word and its body.
+    `comments` are those written among its parameters and directives.
     """
 
     name: str
@@ -276,7 +283,7 @@ class Module:
     """One translation unit: its statements in source order, the header among them.
 
     After a syntax error, `unread` has what the statements left out may have declared: names,
-    `%r<` for a range, directives such as `.version`, and `*` if the reading stopped early.
+    `%r<` for a range, directives such as `.version`, or `EVERYTHING`.
     """
 
     statements: list[Statement] = field(default_factory=list)
@@ -290,13 +297,15 @@ class Module:
 
     @property
     def target(self) -> Target | None:
-        """The architecture that `.target` names, if it is a known one."""
+        """The architecture that `.target` names, if it is a known one; of several, the last."""
+        found = None
         for statement in self.statements:
             if isinstance(statement, TargetDirective):
                 for name in statement.names:
-                    if target := Target.named(name):
-                        return target
-        return None
+                    found = Target.named(name) or found
+            elif found and not isinstance(statement, Comment):
+                break
+        return found
 
     @property
     def functions(self) -> list[Function]:

@@ -245,7 +245,8 @@ def _storage(variable: Variable) -> str:
         words.append(f".v{variable.vector}")
     words.append(str(variable.type))
     if (pointer := variable.pointer) and variable.space is not Space.REG:
-        words.append(".ptr" if pointer.space is Space.GENERIC else f".ptr .{pointer.space}")
+        pointee = pointer.opaque or pointer.space
+        words.append(".ptr" if pointee is Space.GENERIC else f".ptr .{pointee}")
         if pointer.align is not None:
             words.append(f".align {pointer.align}")
     return " ".join(words)

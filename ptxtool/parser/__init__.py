@@ -3,19 +3,29 @@
 from ptxtool.diagnostics import Diagnostic, Source
 from ptxtool.ir import Module, Statement
 from ptxtool.parser.driver import Driver
-from ptxtool.parser.encoding import decode
+from ptxtool.parser.encoding import decode, encode_like, split_modules
 
-__all__ = ["decode", "parse", "parse_statements"]
+__all__ = ["decode", "encode_like", "parse", "parse_statements", "split_modules"]
 
 
 def parse(source: Source) -> tuple[Module, list[Diagnostic]]:
     """A module and its syntax errors. Statements that cannot be read are left out."""
-    driver = Driver(source, "module")
+    driver, found = _driver(source, "module")
     statements = driver.run()
-    return Module(statements, source, frozenset(driver.unread)), driver.diagnostics
+    return Module(statements, driver.source, frozenset(driver.unread)), found + driver.diagnostics
 
 
 def parse_statements(source: Source) -> tuple[list[Statement], list[Diagnostic]]:
     """The inside of a function's body, in which `$N` is a `Placeholder`."""
-    driver = Driver(source, "body")
-    return driver.run(), driver.diagnostics
+    driver, found = _driver(source, "body")
+    statements = driver.run()
+    return statements, found + driver.diagnostics
+
+
+def _driver(source: Source, start: str) -> tuple[Driver, list[Diagnostic]]:
+    if source.text.isascii():
+        return Driver(source, start), []
+    from ptxtool.parser.lookalikes import mend
+
+    mended, found = mend(source)
+    return Driver(mended, start), found

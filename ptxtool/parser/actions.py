@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -59,6 +60,13 @@ class OperandActions:
         return self._fold(constants.literal, token.kind, token.text)
 
     def number(self, token: Token) -> int:
+        value = self.wide_number(token)
+        if value >= 2**32:
+            self._refuse(rules.BAD_CONSTANT, f"`{token.text[:40]}` does not fit in 32 bits")
+            return 1
+        return value
+
+    def wide_number(self, token: Token) -> int:
         return int(self.literal(token).value)
 
     def group(self, inner: Constant) -> Constant:
@@ -139,7 +147,7 @@ class OperandActions:
         return ir.Generic(base, offset)
 
     def masked(self, mask: Token, inner: ir.Operand) -> ir.Masked:
-        return ir.Masked(ir.Integer(self.number(mask), mask.text), inner)
+        return ir.Masked(ir.Integer(self.wide_number(mask), mask.text), inner)
 
     def setting(self, field: Token, value: ir.Operand) -> ir.Setting:
         return ir.Setting(field.text, value)
@@ -180,12 +188,10 @@ class Actions(OperandActions):
         return ir.Instruction(spelling, operands, guard, self.source, self.start, self.end)
 
     def version(self, number: Token) -> ir.VersionDirective:
-        try:
-            version = ir.Version.parse(number.text)
-        except ValueError:
-            self._refuse(rules.SYNTAX, "a version is two numbers", "write it as `.version 8.0`")
-            version = ir.NEWEST_VERSION
-        return ir.VersionDirective(version, span=self._span())
+        if found := re.fullmatch(r"\.version[ \t]+(\d{1,9}\.\d{1,9})", self._span().text):
+            return ir.VersionDirective(ir.Version.parse(found[1]), span=self._span())
+        self._refuse(rules.SYNTAX, "this is not a version", "write it as `.version 8.0`")
+        return ir.VersionDirective(ir.NEWEST_VERSION, span=self._span())
 
     def target(self, *names: Token) -> ir.TargetDirective:
         return ir.TargetDirective(tuple(name.text for name in names), span=self._span())
@@ -193,14 +199,20 @@ class Actions(OperandActions):
     def address_size(self, bits: int) -> ir.AddressSize:
         return ir.AddressSize(bits, span=self._span())
 
+    def _string(self, token: Token) -> str:
+        if not token.text.isascii():
+            advice = "ptxas takes other characters only in comments"
+            self._refuse(rules.STRAY_CHARACTER, "this string is not all ASCII", advice)
+        return token.text[1:-1]
+
     def pragma(self, *strings: Token) -> ir.Pragma:
-        return ir.Pragma(tuple(string.text[1:-1] for string in strings), span=self._span())
+        return ir.Pragma(tuple(map(self._string, strings)), span=self._span())
 
     def alias(self, name: Token, aliasee: Token) -> ir.Alias:
         return ir.Alias(name.text, aliasee.text, span=self._span())
 
     def file(self, index: int, path: Token, *details: int) -> ir.File:
-        return ir.File(index, path.text[1:-1], details, span=self._span())
+        return ir.File(index, self._string(path), details, span=self._span())
 
     def loc(self, position: list[int], function: ir.Operand | None, inlined: Any) -> ir.Loc:
         file, line, column = position
@@ -214,11 +226,11 @@ class Actions(OperandActions):
         return ir.Data(ir.TYPES[type_name.text[1:]], values, span=self._span())
 
     def signed(self, minus: Token | None, digits: Token) -> int:
-        return -self.number(digits) if minus else self.number(digits)
+        return -self.wide_number(digits) if minus else self.wide_number(digits)
 
-    def symbol(self, name: Token, _: Token | None, offset: int | None) -> ir.Name | ir.Offset:
+    def symbol(self, name: Token, _: Token | None, offset: Token | None) -> ir.Name | ir.Offset:
         base = ir.Name(name.text)
-        return base if offset is None else ir.Offset(base, ir.Integer(offset))
+        return ir.Offset(base, ir.Integer(self.wide_number(offset))) if offset else base
 
     difference = spelling
 
@@ -246,14 +258,14 @@ class Actions(OperandActions):
             **dict(before + after),
         }
 
-    def dimension(self, length: int | None) -> int | None:
-        return length
+    def dimension(self, length: Token | None) -> int | None:
+        return self.wide_number(length) if length else None
 
     def declarator(self, name: Token, shape: list[int | None], value: Any = None) -> _Declarator:
         return _Declarator(name, {"shape": tuple(shape), "initialiser": value})
 
-    def name_range(self, name: Token, count: int, value: Any = None) -> _Declarator:
-        return _Declarator(name, {"count": count, "initialiser": value})
+    def name_range(self, name: Token, count: int) -> _Declarator:
+        return _Declarator(name, {"count": count})
 
     def variables(self, storage: dict[str, Any], *names: _Declarator) -> list[ir.Variable]:
         return [
@@ -266,29 +278,36 @@ class Actions(OperandActions):
             variable.linkage = linkage.text[1:] if linkage else None
         return variables
 
-    def pointer(self, space: Token | None, align: _Qualifier | None) -> ir.Pointer:
-        pointee = ir.Space(space.text[1:]) if space else ir.Space.GENERIC
-        return ir.Pointer(pointee, align.value if align else None)
+    def pointer(self, pointee: Token | None, align: _Qualifier | None) -> ir.Pointer:
+        word = pointee.text[1:] if pointee else "generic"
+        alignment = align.value if align else None
+        if word in ("generic", "const", "global", "local", "shared"):
+            return ir.Pointer(ir.Space(word), alignment)
+        if word not in ("texref", "samplerref", "surfref"):
+            advice = "write `.global`, `.shared`, `.const` or `.local`, or nothing for generic"
+            self._refuse(rules.SYNTAX, f"`.ptr` cannot point into `.{word}`", advice)
+        return ir.Pointer(align=alignment, opaque=word)
 
     def bare_pointer(self, align: _Qualifier) -> ir.Pointer:
         return self.pointer(None, align)
 
     def parameter(
-        self, storage: dict[str, Any], pointer: ir.Pointer | None, name: Token, shape: list[Any]
+        self, storage: dict[str, Any], pointer: ir.Pointer | None, name: Token, *shape: int | None
     ) -> ir.Variable:
         span = self._span(name)
-        return ir.Variable(name.text, **storage, shape=tuple(shape), pointer=pointer, span=span)
+        return ir.Variable(name.text, **storage, shape=shape, pointer=pointer, span=span)
 
     def tuning(self, name: Token, *values: int) -> ir.Tuning:
         return ir.Tuning(name.text[1:], values, span=self._span())
 
     def language(self, *words: Token) -> ir.Tuning:
-        return ir.Tuning("language", words=tuple(word.text for word in words), span=self._span())
+        values = [word.text if word.kind == "STRING" else str(self.number(word)) for word in words]
+        return ir.Tuning("language", words=tuple(values), span=self._span())
 
     def kernel_head(
         self, linkage: Token | None, name: Token, parameters: Any, *directives: Any
     ) -> ir.Function:
-        head = self.function_head(linkage, [], None, name, parameters, *directives)
+        head = self.function_head(linkage, [], [], name, parameters, *directives)
         head.kernel = True
         return head
 
@@ -296,19 +315,21 @@ class Actions(OperandActions):
         self,
         linkage: Token | None,
         qualifiers: list[_Qualifier],
-        results: list[ir.Variable] | None,
+        results: list[ir.Variable],
         name: Token,
-        parameters: list[ir.Variable] | None,
+        parameters: list[ir.Variable],
         *directives: ir.Tuning | ir.Pragma,
     ) -> ir.Function:
         if any(field != "unified" for field, _ in qualifiers):
             self._refuse(rules.SYNTAX, "the only attribute of a function is `.unified`")
-        comments, self.comments = self.comments, []
+        # A declaration may have no `;`, and then the comments that were met come after it.
+        comments = [each for each in self.comments if each.span.start < self.end]
+        del self.comments[: len(comments)]
         return ir.Function(
             name.text,
             kernel=False,
-            parameters=parameters or [],
-            results=results or [],
+            parameters=parameters,
+            results=results,
             linkage=linkage.text[1:] if linkage else None,
             directives=list(directives),
             unified=dict(qualifiers).get("unified"),
@@ -320,14 +341,11 @@ class Actions(OperandActions):
         head.body = body
         return head if head.name else []  # A head that recovery made up has no name.
 
-    def declaration(self, head: ir.Function) -> ir.Function:
-        return head
-
     def prototype(
         self, name: Token, results: Any, _: Token, parameters: Any, *directives: ir.Tuning
     ) -> ir.Prototype:
         span = self._span(name)
-        return ir.Prototype(name.text, parameters or [], results or [], [*directives], span=span)
+        return ir.Prototype(name.text, parameters, results, [*directives], span=span)
 
     def target_name(self, name: Token, count: int | None) -> list[str]:
         if count is None:

@@ -122,7 +122,7 @@ def cast(type_name: str, inner: Constant) -> Constant:
     if type_name not in (".s64", ".u64"):
         raise ConstantError(
             f"a constant cannot be cast to `{type_name}`",
-            "the only casts are `(.s64)` and `(.u64)`",
+            "only `(.s64)` and `(.u64)` exist",
         )
     result = _wrapped(_integer(inner, f"({type_name})"), type_name == ".u64")
     return result._replace(text=f"({type_name}){inner.text}")
@@ -130,8 +130,9 @@ def cast(type_name: str, inner: Constant) -> Constant:
 
 def conditional(test: Constant, yes: Constant, no: Constant) -> Constant:
     """`test ? yes : no`"""
-    _same_kind("?:", yes, no)
-    result = yes if _integer(test, "?") else no
+    for each in (test, yes, no):
+        _integer(each, "?:")
+    result = yes if test.value else no
     return result._replace(text=f"{test.text} ? {yes.text} : {no.text}")
 
 

@@ -5,15 +5,13 @@ from typing import Any
 
 from ptxtool import ir
 from ptxtool.diagnostics import Diagnostic, Source, Span
+from ptxtool.ir.nodes import EVERYTHING
 from ptxtool.parser import rules
 from ptxtool.parser.actions import Actions
 from ptxtool.parser.lexer import END, Token, starts_line, token_at
 from ptxtool.parser.limits import MAX_DEPTH, MAX_ERRORS, MAX_NESTING
 from ptxtool.parser.runs import Runs
-from ptxtool.parser.tables import LISTS, REDUCTIONS, STARTS, STATES, Reduction
-
-EVERYTHING = "*"
-"""In `unread`: the reading stopped before the end of the file."""
+from ptxtool.parser.tables import DEFAULTS, LISTS, REDUCTIONS, STARTS, STATES, Reduction
 
 
 class _StopError(Exception):
@@ -33,7 +31,7 @@ class Driver:
         self.states = [STARTS[start]]
         self.values: list[Any] = [None]
         self.starts = [0]
-        self.position = 0
+        self.position = self.recoveries = 0
         self.lookahead: Token | None = None
         self.repairs: deque[Token] = deque()
         # The stack's height and the position when the current statement began.
@@ -52,13 +50,13 @@ class Driver:
     def _step(self) -> bool:
         """Shift or reduce once; true at the end of the text."""
         state = self.states[-1]
-        moves = STATES[state]
-        if isinstance(moves, int):
-            self._reduce(REDUCTIONS[~moves])
+        if default := DEFAULTS[state]:
+            self._reduce(REDUCTIONS[~default])
             return False
         if state in LISTS:
             self._between_statements(LISTS[state])
         token = self.lookahead = self.lookahead or self._next_token()
+        moves = STATES[state]
         move = moves.get(token.kind) or moves.get(token.fallback)
         if token.kind == END and len(self.states) == 2:
             return True
@@ -101,8 +99,6 @@ class Driver:
         self.began, self.actions.spoilt = self.position, False
         if self.height > 2 * MAX_NESTING + 3:
             self._stop(f"scopes are nested more than {MAX_NESTING:,} deep")
-        if len(self.diagnostics) >= MAX_ERRORS:
-            self._stop(f"stopped reading after {MAX_ERRORS} syntax errors")
 
     def _shift(self, state: int, token: Token) -> None:
         self.states.append(state)
@@ -116,9 +112,8 @@ class Driver:
 
     def _in_initialiser(self) -> bool:
         """Whether the comma on top of the stack follows a repetition of initialisers."""
-        moves, items = STATES[self.states[-1]], self.values[-2]
-        repeats = isinstance(items, list) and self.values[-3].__class__ is list
-        return repeats and isinstance(moves, dict) and "masked" in moves
+        repeats = isinstance(self.values[-2], list) and isinstance(self.values[-3], list)
+        return repeats and "masked" in STATES[self.states[-1]]
 
     def _reduce(self, rule: Reduction) -> None:
         origin, action, length, kept = rule
@@ -138,9 +133,7 @@ class Driver:
         self.actions.start = start
         value = getattr(self.actions, action)(*children) if action else children
         del states[base:], values[base:], starts[base:]
-        moves = STATES[states[-1]]
-        assert isinstance(moves, dict)
-        states.append(moves[origin])
+        states.append(STATES[states[-1]][origin])
         values.append(value)
         starts.append(start)
 
@@ -153,8 +146,7 @@ class Driver:
         """Report the mistake, then read its statement again, mended, or go on after it."""
         from ptxtool.parser.recovery import Failure, recover
 
-        found = STATES[self.states[-1]]
-        expected = list(found) if isinstance(found, dict) else []
+        expected = list(STATES[self.states[-1]])
         del self.states[self.height :], self.values[self.height :], self.starts[self.height :]
         made_up = len(self.values) > 2 and getattr(self.values[2], "name", None) == ""
         opened = self.starts[-2] if self.height > 2 else None
@@ -163,6 +155,9 @@ class Driver:
         if outcome.diagnostic and not self.actions.spoilt:
             self.diagnostics.append(outcome.diagnostic)
         self.unread |= outcome.unread
+        self.recoveries += 1
+        if self.recoveries >= MAX_ERRORS:
+            self._stop(f"stopped reading after {MAX_ERRORS} syntax errors")
         if outcome.resume is None:
             raise _StopError
         self.position, self.lookahead, self.repairs = outcome.resume, None, deque(outcome.tokens)

@@ -1,8 +1,138 @@
-"""Bytes to text."""
+"""Files as people have them: bytes to text that ptxas would take, with every line kept."""
 
-from ptxtool.diagnostics import Diagnostic, Source
+import codecs
+import re
+
+from ptxtool.diagnostics import Diagnostic, Edit, Source, Span
+from ptxtool.parser import rules
+from ptxtool.parser.limits import MAX_FILE_SIZE
+
+_MARKS = (
+    (codecs.BOM_UTF8, "utf-8"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+)
+
+_DUMP = "`cuobjdump -ptx FILE` prints the PTX in it, if it has any"
+_LLVM = "`ptxtool lower FILE.ll --emit ptx` compiles LLVM IR text to PTX"
+_BINARIES = {
+    b"\x7fELF": ("a compiled program or object", _DUMP),
+    b"\x50\xed\x55\xba": ("a fatbin", _DUMP),
+    b"!<arch>\n": ("a static library", _DUMP),
+    b"BC\xc0\xde": ("LLVM bitcode", _LLVM),
+    b"\xde\xc0\x17\x0b": ("LLVM bitcode", _LLVM),
+    b"\x1f\x8b": ("a gzip archive", "unpack it first"),
+    b"PK\x03\x04": ("a zip archive", "unpack it first"),
+}
+_CUDA_MACHINE = (190).to_bytes(2, "little")
+"""What an ELF header says of a cubin."""
+
+_OTHER_TEXTS = (
+    (r"^(; ModuleID|source_filename =|target (triple|datalayout) =|define .*@)", "LLVM IR", _LLVM),
+    (r"^\s*(code for sm_|\.headerflags)", "a SASS listing", "dump with `-ptx`, not `-sass`"),
+    (r"\b__(global|device)__\b", "CUDA C++", "name it `.cu`, or compile it with `nvcc -ptx`"),
+    (r"\Aversion https://git-lfs", "a Git LFS pointer", "fetch the file with `git lfs pull`"),
+    (r"^Fatbin \w+ code:", "a listing by cuobjdump", "the binary was built without PTX"),
+)
+_BANNER = (
+    r"(?m)^(?:Fatbin \w+ code:[ \t]*\r?\n=+\r?\n(?:[A-Za-z][^\n]*\n)*|member [^\n]*:[ \t]*\r?\n)"
+)
+_MODULE_START = "// Fatbin ptx code:"
+
+
+def _codec(data: bytes) -> tuple[bytes, str]:
+    """The byte-order mark, if any, and the encoding."""
+    for mark, codec in _MARKS:
+        if data.startswith(mark):
+            return mark, codec
+    even, odd = data[:32:2], data[1:32:2]
+    if len(data) >= 16 and all(even) and not any(odd):
+        return b"", "utf-16-le"
+    return b"", "utf-16-be" if len(data) >= 16 and all(odd) and not any(even) else "utf-8"
+
+
+def encode_like(data: bytes, text: str) -> bytes:
+    """New text for a file, in the encoding that its old bytes have."""
+    mark, codec = _codec(data)
+    return mark + text.encode(codec, "surrogateescape" if codec == "utf-8" else "replace")
 
 
 def decode(name: str, data: bytes) -> tuple[Source, list[Diagnostic]]:
-    """A file's text, and what is wrong with the way that it is stored."""
-    return Source(name, data.decode("utf-8-sig", "surrogateescape")), []
+    """A file's text, and one error if ptxas would refuse the way that it is stored.
+
+    The text is mended already, so the error's fix changes nothing: writing the text as UTF-8 is
+    the fix. Bytes that are not UTF-8 survive as surrogates. A file that is not PTX has no text.
+    """
+    if len(data) > MAX_FILE_SIZE:
+        source = Source(name, "")
+        message = f"this file is larger than the limit of {MAX_FILE_SIZE >> 20} MiB"
+        return source, [Diagnostic(rules.LIMIT, Span(source, 0, 0), message)]
+    mark, codec = _codec(data)
+    text = data[len(mark) :].decode(codec, "surrogateescape" if codec == "utf-8" else "replace")
+    if mistaken := _not_ptx(data, text):
+        source = Source(name, "")
+        return source, [Diagnostic(rules.NOT_PTX, Span(source, 0, 0), *mistaken)]
+    faults = []
+    if codec != "utf-8":
+        faults.append(f"the {codec[:6].upper()} encoding")
+    elif mark:
+        faults.append("the byte-order mark")
+    if text.count("\r") > text.count("\r\n") and re.search(r"//[^\r\n]*+\r(?!\s*(?:\n|\Z))", text):
+        faults.append("the bare CR line ends")  # To ptxas, only LF ends a comment.
+        text = re.sub(r"\r(?!\n)", "\n", text)
+    if "Fatbin " in text:
+        text, banners = re.subn(_BANNER, lambda found: re.sub(r"(?m)^(?=.)", "// ", found[0]), text)
+        faults += ["cuobjdump's banners"] * bool(banners)
+    place = 0
+    if "\0" in text:
+        text = text.replace("\0", "")
+        place = 0 if faults else len(text.rstrip())
+        faults.append("the NUL at the end")
+    source = Source(name, text)
+    modules = len(split_modules(source))
+    if not faults and modules == 1:
+        return source, []
+    span = Span(source, place, place)
+    fix = (Edit(span, ""),) if faults else ()
+    advice = "`--fix` rewrites it as plain UTF-8 text"
+    if modules > 1:
+        faults.append(f"the {modules} modules")
+        advice = "`cuobjdump -xptx all FILE` writes each module to a file of its own"
+    message = f"ptxas cannot read this file because of {' and '.join(faults)}"
+    return source, [Diagnostic(rules.ENCODING, span, message, advice, fix=fix)]
+
+
+def _not_ptx(data: bytes, text: str) -> tuple[str, str | None] | None:
+    """A message and advice, if the file is something else."""
+    if data.startswith(b"\x7fELF") and data[18:20] == _CUDA_MACHINE:
+        return "this is a cubin, not PTX", "it holds machine code; give the PTX that it came from"
+    for magic, (noun, advice) in _BINARIES.items():
+        if data.startswith(magic):
+            return f"this is {noun}, not PTX", advice
+    body = text.rstrip("\0 \t\r\n")
+    if not body.strip():
+        return "this file is empty", "a module needs `.version` and `.target` at least"
+    if "\0" in body:
+        return "this is a binary file, not PTX: it has NUL bytes in it", None
+    if ".version" in body and not body.lstrip().startswith(("; ModuleID", "source_filename")):
+        return None
+    for pattern, noun, advice in _OTHER_TEXTS:
+        if re.search(pattern, body[:20_000], re.MULTILINE):
+            return f"this is {noun}, not PTX", advice
+    if len(re.findall(r"[\0-\x08\x0e-\x1f\udc80-\udcff]", body[:1000])) > len(body[:1000]) / 10:
+        return "this is a binary file, not PTX", None
+    return None
+
+
+def split_modules(source: Source) -> list[Source]:
+    """Each module of decoded `cuobjdump -ptx` output, as a part of the source; else the source."""
+    text = source.text
+    if text.count(_MODULE_START) < 2:
+        return [source]
+    starts = [0, *[found.start() for found in re.finditer(f"(?m)^{_MODULE_START}", text)][1:]]
+    return [
+        Source(source.name, text[start:end], source, range(start, end + 1))
+        for start, end in zip(starts, [*starts[1:], len(text)], strict=True)
+    ]

@@ -53,6 +53,12 @@ def _reduction(rule: Rule) -> list[Any]:
     return [origin, action, len(rule.expansion), kept]
 
 
+def _default(moves: dict[str, int]) -> int | None:
+    """The reduction that a state makes whatever the token, if there is one."""
+    first, *others = {move for symbol, move in moves.items() if symbol.isupper()}
+    return first if first < 0 and not others else None
+
+
 def tables() -> dict[str, Any]:
     """The tables, numbered in an order that does not depend on hashing."""
     lark = load_grammar()
@@ -69,16 +75,18 @@ def tables() -> dict[str, Any]:
             index = known.index(argument)
             moves[str(symbol)] = index if action is Shift else ~index
         states.append(moves)
-    # A state that can only reduce does so without looking ahead.
-    compact = [m if len(set(m.values())) > 1 or max(m.values()) >= 0 else max(m.values())
-               for m in states]  # fmt: skip
+    defaults = [_default(moves) for moves in states]
     return {
         "patterns": {name: lark.get_terminal(name).pattern.value for name in _PATTERNS},
         "keywords": _keywords(lark),
         "starts": {start: index for index, start in enumerate(STARTS)},
         "lists": [[m[name], name] for m in states for name in LISTS if name in m],
         "reductions": [_reduction(rule) for rule in rules],
-        "states": compact,
+        "defaults": defaults,
+        "states": [
+            {symbol: move for symbol, move in moves.items() if move != default}
+            for moves, default in zip(states, defaults, strict=True)
+        ],
     }
 
 

@@ -49,7 +49,7 @@ _HINTS = [
     (
         r"(@ (! )?\S+ )?call .*",
         "this is not the form of a call",
-        "write `call (result), f, (a, b);`",
+        "write `call (r), f, (a, b);`",
     ),
     (r";", "there is no statement before this `;`", "remove it"),
     (r"\.(loc|file) .*", None, 'write `.file 1 "path"` and `.loc FILE LINE COLUMN`'),

@@ -17,7 +17,7 @@ RESERVED = frozenset(
 """The keywords that are never names or modifiers."""
 
 _TOKEN = re.compile(
-    r"[ \t\r\n\f]*(?:"
+    r"[ \t\r\n\f\x1a]*(?:"
     + "|".join(f"(?P<{name}>{pattern})" for name, pattern in PATTERNS.items())
     + r"|(?P<UNCLOSED>/\*[\s\S]*)|(?P<MARK><<|>>|[<>=!]=|&&|\|\||[\s\S]|\Z))",
     re.ASCII,

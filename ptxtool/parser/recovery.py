@@ -1,18 +1,21 @@
 """After a syntax error: find the small edit that mends the statement, or else skip it."""
 
+import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, pairwise, takewhile
+from itertools import chain, islice, pairwise, product, takewhile
 from typing import NamedTuple
 
 from ptxtool.diagnostics import Diagnostic, Edit, Related, Source, Span
+from ptxtool.ir.nodes import EVERYTHING
 from ptxtool.parser import rules
 from ptxtool.parser.hints import explain
 from ptxtool.parser.lexer import END, Token, invented, starts_line, tokens
-from ptxtool.parser.tables import LISTS, REDUCTIONS, STATES
+from ptxtool.parser.tables import DEFAULTS, KEYWORDS, LISTS, REDUCTIONS, STARTS, STATES
 
 _HORIZON = 2000
 """A repair must finish its statement within this many tokens of the error."""
 
+_OPCODE = re.compile(r"@|[a-z]\w*\.\w\w")
 _ONE_LINE = (".version", ".target", ".address_size", ".file", ".loc", "#")
 _FUNCTIONS = (".entry", ".func")
 
@@ -54,12 +57,13 @@ def recover(failure: Failure) -> Outcome:
         return Outcome(None if failure.made_up else _truncated(failure, before), None)
     diagnostic, certain = explain(failure.source, before, token, failure.expected)
     if not certain:
-        for strategy in (_end_statement, _close_scopes, _open_function, _insert_or_delete):
+        for strategy in (_end_statement, _close_scopes, _open_function, _insert, _delete):
             if outcome := strategy(failure, before):
                 return outcome
     if token.kind == END:
         return Outcome(_truncated(failure, before), None)
-    if token.kind == "UNCLOSED" or (".version" not in text and failure.began == 0):
+    prose = failure.states[0] == STARTS["module"] and ".version" not in text
+    if token.kind == "UNCLOSED" or prose or diagnostic.rule is rules.PREPROCESSOR:
         return Outcome(diagnostic, None)
     return _skip(failure, before, diagnostic)
 
@@ -81,53 +85,54 @@ def _completes(failure: Failure, mended: list[Token], resume: int, statements: i
     states = failure.states.copy()
     following = islice(tokens(failure.source.text, resume), _HORIZON)
     for token in chain(mended, following):
-        while True:
-            moves = STATES[states[-1]]
-            move = (
-                moves
-                if isinstance(moves, int)
-                else moves.get(token.kind, moves.get(token.fallback))
-            )
-            if move is None:
-                return False
-            if move >= 0:
-                states.append(move)
-                break
+        while (move := _move(states[-1], token)) is not None and move < 0:
             origin, _, length, _ = REDUCTIONS[~move]
             del states[len(states) - length :]
-            after = STATES[states[-1]]
-            assert isinstance(after, dict)
-            states.append(after[origin])
+            states.append(STATES[states[-1]][origin])
             if states[-1] in LISTS and not (statements := statements - 1):
                 return True
+        if move is None:
+            return token.kind == END and len(states) == 2
+        states.append(move)
     return False
+
+
+def _move(state: int, token: Token) -> int | None:
+    moves = STATES[state]
+    return DEFAULTS[state] or moves.get(token.kind) or moves.get(token.fallback)
+
+
+def _open_braces(failure: Failure, position: int) -> int:
+    """How many scopes the text from a position on would leave open, by a count of its braces."""
+    text, depth = failure.source.text, sum(state in LISTS for state in failure.states) - 1
+    return depth + text.count("{", position) - text.count("}", position)
 
 
 def _end_statement(failure: Failure, before: list[Token]) -> Outcome | None:
     """A `;` is missing at the end of a line, or before `}` or another instruction."""
     text, every = failure.source.text, [*before, failure.token]
+    if _open_braces(failure, failure.began) < 0 and _is_head(before):
+        return None  # It is the body's `{` that is missing.
     for count in range(len(before), max(len(before) - 12, 0), -1):
         last, following = every[count - 1], every[count]
         breaks = starts_line(text, following.start) or following.text in ("}", "")
-        inline = following.kind == "NAME" and text.startswith(".", following.end)
-        if not (breaks or (inline and following.text[0].isalpha()) or following.text == "@"):
-            continue
         mended = [*before[:count], invented(";", last.end)]
-        head = any(token.text in _FUNCTIONS for token in mended)
-        if head and _completes(failure, [*before[:count], invented("{", last.end)], last.end, 2):
-            if not any(token.text == ".extern" for token in mended) and _is_body(following):
-                return None
-        if _completes(failure, mended, last.end):
+        if not (breaks or _OPCODE.match(text, following.start)):
+            continue
+        sure = _completes(failure, mended, last.end, 2)
+        if sure or (breaks and _completes(failure, mended, last.end)):
             span = Span(failure.source, last.start, last.end)
-            sure = following.text in ("}", "") or _completes(failure, mended, last.end, 2)
-            if not sure and not breaks:
-                continue
             fix = (Edit(Span(failure.source, last.end, last.end), ";"),) if sure else ()
             message = "this statement has no `;` at its end"
             advice = f"add `;` after `{last.text[:40]}`"
             found = Diagnostic(rules.MISSING_SEMICOLON, span, message, advice, fix=fix)
             return Outcome(found, last.end, mended)
     return None
+
+
+def _is_head(words: list[Token]) -> bool:
+    """Whether a statement that begins like this is the head of a function or a section."""
+    return any(token.text in (*_FUNCTIONS, ".section") for token in words[:2])
 
 
 def _is_body(token: Token) -> bool:
@@ -137,13 +142,14 @@ def _is_body(token: Token) -> bool:
 
 def _close_scopes(failure: Failure, before: list[Token]) -> Outcome | None:
     """A function begins inside another one, whose `}` must be missing."""
-    source, first = failure.source, [*before, failure.token][0]
+    source, first = failure.source, (before or [failure.token])[0]
     depth = sum(state in LISTS for state in failure.states) - 1
     closing = [invented("}", first.start)] * depth
-    opening = [token.text for token in islice(tokens(source.text, first.start), 2)]
-    if failure.opened is None or not (
-        first.text in (".section", ".file") or any(word in _FUNCTIONS for word in opening)
-    ):
+    if failure.opened is None or failure.states[0] != STARTS["module"]:
+        return None
+    unclosed = failure.made_up or _open_braces(failure, first.start) > 0
+    outer = _is_head(list(islice(tokens(source.text, first.start), 2)))
+    if not (unclosed and (outer or first.text == ".file" or first.kind == "LINKAGE")):
         return None
     if not _completes(failure, closing, first.start, depth + 1):
         return None
@@ -151,7 +157,7 @@ def _close_scopes(failure: Failure, before: list[Token]) -> Outcome | None:
     found = Diagnostic(
         rules.SYNTAX,
         Span(source, first.start, first.end),
-        f"`{' '.join(opening)[:60]}` cannot stand inside the `{{` of line {brace.span.line}",
+        f"this cannot stand inside the `{{` of line {brace.span.line}",
         "it belongs outside every function: is a `}` missing before it?",
         related=(brace,),
     )
@@ -161,88 +167,108 @@ def _close_scopes(failure: Failure, before: list[Token]) -> Outcome | None:
 def _open_function(failure: Failure, before: list[Token]) -> Outcome | None:
     """Instructions stand outside any function: read them as the body of one with no name."""
     token = failure.token
-    if (
-        before
-        or LISTS[failure.states[-1]] != "module"
-        or not (_is_body(token) or token.text == "{")
-    ):
+    if before or len(failure.states) > 2 or failure.states[0] != STARTS["module"]:
         return None
     head = [invented(word, token.start) for word in (".func", "", "{")]
-    if not _completes(failure, head, token.start, 2):
+    if token.text == "{":
+        head.pop()
+    elif not (_is_body(token) and _completes(failure, head, token.start, 2)):
         return None
     found = Diagnostic(
         rules.SYNTAX,
         Span(failure.source, token.start, token.end),
-        "this statement is outside any function",
-        "put it in an `.entry` or a `.func`, or look above for a `}` or `;` too many",
+        "this is outside any function",
+        "look above for a missing `{`, or for a `}` or `;` too many",
     )
-    return Outcome(found, token.start, head, unread=frozenset({"*"}))
+    return Outcome(found, token.start, head, unread=frozenset({EVERYTHING}))
 
 
-def _insert_or_delete(failure: Failure, before: list[Token]) -> Outcome | None:
-    """One mark is missing or one too many."""
-    source, token = failure.source, failure.token
-    for mark in ",])}>{" if before else "":
-        last = before[-1]
-        for count in (len(before), len(before) - 1):
-            at = [*before, token][count].start
-            mended = [*before[:count], invented(mark, at)]
-            if (
-                count
-                and (count == len(before) or mark in "])}")
-                and _completes(failure, mended, at)
-            ):
-                last = before[count - 1]
-                message = f"a `{mark}` is missing after `{last.text[:40]}`"
-                found = Diagnostic(rules.SYNTAX, Span(source, last.start, last.end), message)
-                return Outcome(found, at, mended, guessed=True)
-    for count, extra in ((len(before), token), (len(before) - 1, [token, *before][-1])):
-        if extra.text in (",", ";", ")", "]", "}") and count > 0:
-            if _completes(failure, before[:count], extra.end):
-                span = Span(source, extra.start, extra.end)
-                message = f"there should be no `{extra.text}` here"
-                found = Diagnostic(rules.SYNTAX, span, message, "remove it")
-                return Outcome(found, extra.end, before[:count], guessed=True)
+def _insert(failure: Failure, before: list[Token]) -> Outcome | None:
+    """One comma or bracket is missing, at the error or a little before it."""
+    every = [*before, failure.token]
+    words = [token.text for token in before]
+    marks = [pair[1] for pair in ("[]", "()", "{}", "<>") if _unclosed(words, *pair)]
+    marks.append(",")
+    if _is_head(before) and _open_braces(failure, failure.began) < 0:
+        marks.append("{")
+    for count, mark in product(range(len(before), max(len(before) - 3, 0), -1), marks):
+        last, following = every[count - 1], every[count]
+        if mark in ",{" and count < len(before):
+            continue
+        mended = [*before[:count], invented(mark, following.start)]
+        if _completes(failure, mended, following.start):
+            message = f"a `{mark}` is missing after `{last.text[:40]}`"
+            found = Diagnostic(rules.SYNTAX, Span(failure.source, last.start, last.end), message)
+            return _guess(found, following.start, mended)
     return None
 
 
+def _unclosed(words: list[str], opening: str, closing: str) -> bool:
+    return words.count(opening) > words.count(closing)
+
+
+def _delete(failure: Failure, before: list[Token]) -> Outcome | None:
+    """There is one comma, `;` or bracket too many, at the error or just before it."""
+    every = [*before, failure.token]
+    for count in range(len(before), max(len(before) - 2, 0), -1):
+        extra = every[count]
+        spare = extra.text == "}" and _open_braces(failure, failure.began) < 0
+        loose = extra.text in (",", ";", ")", "]") and LISTS[failure.states[-1]] != "contents"
+        if (spare or loose) and _completes(failure, before[:count], extra.end):
+            span = Span(failure.source, extra.start, extra.end)
+            message = f"there should be no `{extra.text}` here"
+            found = Diagnostic(rules.SYNTAX, span, message, "remove it")
+            return _guess(found, extra.end, before[:count])
+    return None
+
+
+def _guess(found: Diagnostic, resume: int, mended: list[Token]) -> Outcome:
+    return Outcome(found, resume, mended, guessed=True, unread=_declared(mended))
+
+
+def _declared(statement: list[Token]) -> frozenset[str]:
+    """What a broken statement may have been meant to declare, as `Module.unread` lists it."""
+    names = {name.text for name, mark in pairwise(statement) if mark.text == ":"}
+    first = statement[0].text
+    if first[0] in ".#" or f".{first}" in KEYWORDS or len(statement) < 3:
+        names |= {each.text for each in statement if each.kind == "NAME" or each.text in _ONE_LINE}
+    names |= {f"{name.text}<" for name, mark in pairwise(statement) if mark.text == "<"}
+    return frozenset(names)
+
+
 def _skip(failure: Failure, before: list[Token], diagnostic: Diagnostic) -> Outcome:
-    """Leave the statement out, but for a function's body, and note what it may have declared."""
+    """Leave the statement out, but for a body that it opens."""
     skipped = [*before, *_rest_of_statement(failure, before)]
-    words = [token.text for token in skipped]
-    unread = {name.text for name, mark in pairwise(skipped) if mark.text == ":"}
-    if words[0][0] == "." or words[0] in ("#", "reg"):
-        unread |= {t.text for t in skipped if t.kind == "NAME"} | {words[0]}
-        unread |= {f"{name.text}<" for name, mark in pairwise(skipped) if mark.text == "<"}
-    last = skipped[-1]
-    if last.text == "{" and words[0] != ".section":
-        in_module = LISTS[failure.states[-1]] == "module"
-        head = [invented(word, last.start) for word in (".func", "")] if in_module else []
-        return Outcome(diagnostic, last.end, [*head, last], unread=frozenset(unread))
-    return Outcome(diagnostic, last.end, unread=frozenset(unread))
+    last, opening = skipped[-1], []
+    if last.text == "{" and LISTS[failure.states[-1]] == "body":
+        opening = [last]
+    elif last.text == "{" and LISTS[failure.states[-1]] == "module":
+        opening = [invented(".func", last.start), invented("", last.start), last]
+    return Outcome(diagnostic, last.end, opening, unread=_declared(skipped))
 
 
 def _rest_of_statement(failure: Failure, before: list[Token]) -> Iterator[Token]:
     """The tokens from the error to the likely end of its statement; at least one in all."""
-    text, first = failure.source.text, [*before, failure.token][0]
-    kind = LISTS[failure.states[-1]]
-    words = {token.text for token in before}
+    text, first = failure.source.text, (before or [failure.token])[0]
+    kind, section = LISTS[failure.states[-1]], first.text == ".section"
     depth = sum((token.text == "{") - (token.text == "}") for token in before)
     one_line = first.text in _ONE_LINE or kind == "contents"
+    head = _is_head(before) and not section
+    previous = before[-1] if before else first
     for token in tokens(text, failure.token.start):
-        if token is not first and token.start > first.start:
-            fresh = starts_line(text, token.start) and (
-                one_line or token.kind == "LINKAGE" or token.text in (*_FUNCTIONS, *_ONE_LINE)
-            )
-            if fresh or token.kind == END or (token.text == "}" and depth <= 0):
+        if token.start > first.start:
+            leader = token.kind == "LINKAGE" or token.text in (*_FUNCTIONS, *_ONE_LINE)
+            if (one_line or leader) and starts_line(text, token.start):
+                return
+            if token.kind == END or (token.text == "}" and depth <= 0):
                 return
         yield token
-        words.add(token.text)
         depth += (token.text == "{") - (token.text == "}")
-        opens_body = token.text == "{" and "=" not in words and first.text != ".section"
-        if opens_body and (kind == "module" or words.intersection(_FUNCTIONS)):
+        head = head or token.text in _FUNCTIONS
+        if token.text == "{" and not section and previous.text not in ("=", ",", "{"):
+            guarded = first.text == "@" and len(before) < 4 and token == failure.token
+            if head or guarded or kind == "module":
+                return
+        if token.text == ";" or (token.text == "}" and (token == first or section)):
             return
-        if token.text == ";" or (
-            token.text == "}" and (token == first or first.text == ".section")
-        ):
-            return
+        previous = token

@@ -35,5 +35,8 @@ LISTS: dict[int, str] = dict(_DATA["lists"])
 
 REDUCTIONS = [Reduction(*fields) for fields in _DATA["reductions"]]
 
-STATES: list[dict[str, int] | int] = _DATA["states"]
-"""Each state's move for each symbol, or its only move: a state to go to, or `~reduction`."""
+STATES: list[dict[str, int]] = _DATA["states"]
+"""Each state's move for each symbol: a state to go to, or `~reduction`."""
+
+DEFAULTS: list[int | None] = _DATA["defaults"]
+"""The `~reduction` of each state that has no other move, and so need not look ahead."""

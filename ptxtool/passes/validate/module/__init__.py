@@ -7,7 +7,8 @@ from collections.abc import Iterable, Sequence
 
 from ptxtool import ir
 from ptxtool.diagnostics import Diagnostic
-from ptxtool.passes.validate.module.calls import check_call, check_parameter_use
+from ptxtool.ir.nodes import EVERYTHING
+from ptxtool.passes.validate.module.calls import check_call, check_call_sequences
 from ptxtool.passes.validate.module.debug import check_debug
 from ptxtool.passes.validate.module.directives import check_pragma
 from ptxtool.passes.validate.module.features import Header, once_each
@@ -15,11 +16,12 @@ from ptxtool.passes.validate.module.functions import check_signature
 from ptxtool.passes.validate.module.header import check_header
 from ptxtool.passes.validate.module.symbols import check_symbols
 from ptxtool.passes.validate.module.variables import Place, check_variable
+from ptxtool.passes.validate.rules import UNDEFINED_LABEL
 
 __all__ = [
     "check_call",
+    "check_call_sequences",
     "check_module",
-    "check_parameter_use",
     "check_statement",
     "without_echoes",
 ]
@@ -89,6 +91,8 @@ def without_echoes(module: ir.Module, found: list[Diagnostic]) -> list[Diagnosti
         return found
 
     def is_echo(finding: Diagnostic) -> bool:
+        if EVERYTHING in module.unread and finding.rule is UNDEFINED_LABEL:
+            return True
         source, start, end = finding.span
         words = _WORD.findall(source.text[start : min(end, start + 200)])
         words += _WORD.findall(" ".join(finding.message.split("`")[1::2]))

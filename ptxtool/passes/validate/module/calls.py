@@ -153,31 +153,24 @@ def check_call(
     return islice(_Call(instruction, lookup).check(), 1)
 
 
-def check_parameter_use(routine: Routine) -> Iterator[Diagnostic]:
-    """Loads, stores and calls that use a `.param` variable in a way that its role forbids."""
-    function = routine.function
-    inputs, outputs = set(function.parameters), set(function.results)
-    returned: set[object] = set()
+def check_call_sequences(routine: Routine) -> Iterator[Diagnostic]:
+    """A function's own `.param` handed on to a call, and a call's read before the call."""
+    own = {*routine.function.parameters, *routine.function.results}
+    called: set[Variable] = set()
     for step in routine.steps:
         spelling = step.instruction.spelling
-        if spelling.startswith("call"):
-            for index, name, variable in _parameters(step, routine):
-                returned.add(variable)
-                if variable in inputs or variable in outputs:
+        if not spelling.startswith(("call", "ld.param")):
+            continue
+        for index, name, variable in _parameters(step, routine):
+            if spelling.startswith("call"):
+                called.add(variable)
+                if variable in own:
                     message = f"`{name}` is this function's own, and cannot be handed on"
                     yield _misuse(step, index, name, message, "copy it to a `.param` declared here")
-        elif ".param" in spelling and spelling[:3] in ("ld.", "st."):
-            for index, name, variable in _parameters(step, routine):
-                own, loads = variable in inputs or variable in outputs, spelling[0] == "l"
-                if variable in (outputs if loads else inputs):
-                    what = "a result, and cannot be read" if loads else "an input, and is read-only"
-                    yield _misuse(step, index, name, f"`{name}` is {what}", "use a register")
-                elif step.guard and not own:
-                    message = f"a load or store of a call's parameter `{name}` cannot have a guard"
-                    yield _misuse(step, index, name, message, "guard the `call`, or branch")
-                elif loads and not own and variable not in returned and routine.complete:
-                    message = f"`{name}` is read before any call has returned a result in it"
-                    yield _misuse(step, index, name, message, None)
+            elif variable not in own and variable not in called and routine.complete:
+                called.add(variable)
+                message = f"`{name}` is read before any call has returned a result in it"
+                yield _misuse(step, index, name, message, None)
 
 
 def _parameters(step: Step, routine: Routine) -> Iterator[tuple[int, str, Variable]]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ptxtool import ir
 from ptxtool.diagnostics import Diagnostic, Edit, Span, listing, nearest
 from ptxtool.ir import NEWEST_VERSION, TARGETS, VERSIONS, Target, Version
+from ptxtool.ir.nodes import EVERYTHING
 from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.features import Header, raise_version
 
@@ -22,7 +23,7 @@ def check_header(
     versions = [each for each in statements if isinstance(each, ir.VersionDirective)]
     targets = [each for each in statements if isinstance(each, ir.TargetDirective)]
     if not (versions and targets):
-        if module.unread.isdisjoint(("*", ".target" if versions else ".version")):
+        if module.unread.isdisjoint((EVERYTHING, ".target" if versions else ".version")):
             yield _missing(module, statements, versions)
         return
     version = versions[0].version
@@ -111,7 +112,8 @@ def _unknown_names(directive: ir.TargetDirective) -> Iterator[Diagnostic]:
         elif alike := [each for each in TARGETS if each.number == number]:
             advice = f"write {listing(alike)}"
         elif number > min(TARGETS).number:
-            advice = f"the nearest below it is `sm_{max(t.number for t in TARGETS if t.number < number)}`"
+            below = max(each.number for each in TARGETS if each.number < number)
+            advice = f"the nearest below it is `sm_{below}`"
         elif close := nearest(name, [*map(str, TARGETS), *_OPTIONS]):
             advice = f"did you mean `{close}`?"
         yield Diagnostic(rules.UNKNOWN_TARGET, _word(directive, name), message, advice)

@@ -248,7 +248,7 @@ LINKAGE = Rule(
     "M006",
     "linkage",
     Severity.ERROR,
-    """A linkage or attribute that the declaration cannot have, or that changes between declarations.
+    """A linkage or attribute that a declaration cannot have, or that changes between two.
 
 `.extern` says that another module has the definition; `.visible` offers this module's to others.
 
@@ -325,8 +325,8 @@ PARAMETER = Rule(
     Severity.ERROR,
     """A parameter or result that a function cannot have, or cannot use in that way.
 
-The calling convention passes no predicates and no narrow integers. Inputs are read-only, results
-are write-only, and neither can be handed to another call.
+The calling convention passes no predicates and no narrow integers. A function's own `.param`
+variables cannot be handed on to a call.
 
 Example:
 ```ptx

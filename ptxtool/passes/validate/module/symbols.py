@@ -6,6 +6,7 @@ from dataclasses import replace
 from ptxtool import ir
 from ptxtool.diagnostics import Diagnostic, Related, Rule, Span
 from ptxtool.ir import Function, Space, Variable
+from ptxtool.ir.nodes import EVERYTHING
 from ptxtool.isa import special_register
 from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.directives import check_pragma
@@ -40,7 +41,7 @@ def check_symbols(
             yield from table.alias(statement)
         elif isinstance(statement, ir.Pragma):
             yield from check_pragma(statement, Place.MODULE, header)
-    if "*" not in module.unread:
+    if EVERYTHING not in module.unread:
         yield from table.undefined()
     yield from _constant_space(table.constants)
 

@@ -1,0 +1,109 @@
+"""`ptxtool fmt`."""
+
+import difflib
+import gc
+import sys
+from collections import Counter
+
+import click
+
+from ptxtool.api.config import Configs
+from ptxtool.api.discovery import find_files
+from ptxtool.api.fmt import Formatted, format_file
+from ptxtool.cli import common
+from ptxtool.cli.progress import progress_bar
+from ptxtool.cli.text import printable
+from ptxtool.diagnostics import PtxError, plural
+
+
+@click.command("fmt")
+@click.argument("paths", nargs=-1, type=common.FILE, metavar="[PATH]...")
+@click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file would change.")
+@click.option("--diff", is_flag=True, help="As --check, and print each change as a diff.")
+@common.CONFIG
+@common.FORCE_EXCLUDE
+def command(
+    paths: tuple[str, ...], check: bool, diff: bool, configs: Configs, force_exclude: bool
+) -> None:
+    """Lay out PTX in one canonical way. Comments and machine code stay the same.
+
+    A PATH is a file, a folder to search, or `-` to format stdin to stdout. The default is the
+    current folder. A file with a syntax error is reported and left as it is.
+
+    \b
+    Examples:
+      ptxtool fmt saxpy.ptx
+      ptxtool fmt kernels/ --check
+      ptxtool fmt --diff
+    """
+    found = find_files(paths, {".ptx"}, configs, force_exclude)
+    failures: list[OSError] = list(found.failures)
+    counts: Counter[str] = Counter()
+    with progress_bar("formatting") as progress:
+        for done, path in enumerate(found.files, 1):
+            gc.disable()  # A file's IR lives until it is printed: collecting finds nothing.
+            try:
+                counts[_format(path, check, diff)] += 1
+            except PtxError as error:
+                common.show_diagnostics(error.diagnostics)
+                counts["refused"] += 1
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                failures.append(error)
+            finally:
+                gc.enable()
+            if progress:
+                progress(done, len(found.files))
+    for failure in failures:
+        common.log(f"error: {common.describe(failure)}")
+    dry = check or diff
+    if (counts or not failures) and (dry or found.files != ["-"]):
+        common.log(_summary(counts, dry))
+    failed = counts["refused"] or (dry and counts["changed"])
+    sys.exit(max([int(bool(failed)), *map(common.exit_status, failures)]))
+
+
+def _format(path: str, check: bool, diff: bool) -> str:
+    """Format one file, or show how it would change; gives `changed` or `unchanged`."""
+    content = common.read_input(path)
+    formatted = format_file(content)
+    changed = formatted.data != content.data
+    if changed and diff:
+        _show_diff(printable(content.name), formatted)
+    elif changed and check:
+        print(printable(f"Would reformat: {content.name}"))
+    elif not (check or diff) and (changed or path == "-"):
+        common.write_output(path, formatted.data)
+    return "changed" if changed else "unchanged"
+
+
+def _show_diff(name: str, formatted: Formatted) -> None:
+    """Print a diff that `patch` takes. On a terminal, control characters are spelt out."""
+    before, after = (_lines(text) for text in formatted[:2])
+    lines = [
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
+        for line in difflib.unified_diff(before, after, name, name)
+    ]
+    if not sys.stdout.isatty():
+        common.write_output("-", "".join(lines))
+        return
+    for line in lines:
+        print(printable(line.rstrip("\r\n").expandtabs()))
+
+
+def _lines(text: str) -> list[str]:
+    *whole, last = text.split("\n")
+    return [f"{line}\n" for line in whole] + [last] * bool(last)
+
+
+def _summary(counts: Counter[str], dry: bool) -> str:
+    phrases = {
+        "changed": "would be reformatted" if dry else "reformatted",
+        "unchanged": "already formatted" if dry else "left unchanged",
+        "refused": "could not be read as PTX",
+    }
+    parts = [
+        f"{plural(counts[key], 'file')} {text}" for key, text in phrases.items() if counts[key]
+    ]
+    return f"{', '.join(parts) or 'No files to format'}."

@@ -1,0 +1,75 @@
+"""C++ text as tokens."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_BLOCK_COMMENT = r"/\*.*?(?:\*/|\Z)"
+_LINE_COMMENT = r"//(?:\\\r\n|\\.|[^\r\n])*+"
+_STRING = r"""(?:u8|[uUL])?(?:R"(?P<d>[^\s()\\]{0,16})\(.*?(?:\)(?P=d)"|\Z)|"(?:\\\r\n|\\.|[^"\\\r\n])*+"?)"""
+_TOKEN = re.compile(
+    rf"""(?:[^\S\r\n]|\\\r?\n|{_BLOCK_COMMENT}|{_LINE_COMMENT})*+
+    (?: (?P<string>{_STRING})
+      | (?P<word>[A-Za-z_$][\w$]*)
+      | (?P<number>\d(?:'?[\w.])*)
+      | (?P<newline>[\r\n]+)
+      | (?P<mark>'(?:\\.|[^'\\\r\n]){{1,8}}'|&&|\|\||[<>=!]=|->|.)
+      | \Z )""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+class Token(NamedTuple):
+    """A `string`, `word`, `number` or `mark`."""
+
+    kind: str
+    text: str
+    start: int
+
+    @property
+    def end(self) -> int:
+        """The offset after it."""
+        return self.start + len(self.text)
+
+
+class Directive(NamedTuple):
+    """A preprocessor line: the word after `#`, and the rest."""
+
+    name: str
+    tokens: list[Token]
+
+
+def tokens(text: str) -> Iterator[Token | Directive]:
+    """The tokens and directives, without comments and line ends."""
+    directive: list[Token] | None = None
+    fresh = True
+    for found in _TOKEN.finditer(text):
+        kind = found.lastgroup
+        if kind is None or kind == "newline":
+            if directive:
+                yield Directive(directive[0].text, directive[1:])
+            directive, fresh = None, True
+            continue
+        token = Token(kind, found[kind], found.start(kind))
+        if directive is not None:
+            directive.append(token)
+        elif fresh and token.text == "#":
+            directive = []
+        else:
+            yield token
+        fresh = False
+
+
+def split(items: list[Token], separator: str) -> list[list[Token]]:
+    """The tokens between the separators that no bracket encloses."""
+    parts: list[list[Token]] = [[]]
+    depth = 0
+    for token in items:
+        depth += (token.text in ("(", "[", "{")) - (token.text in (")", "]", "}"))
+        if token.text == separator and depth == 0:
+            parts.append([])
+        else:
+            parts[-1].append(token)
+    return parts
