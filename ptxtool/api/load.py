@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source
 from ptxtool.ir import Module, Target
 
 if TYPE_CHECKING:
     from ptxtool.passes.program import Program
+
+_CHUNK = 1 << 20
 
 
 class Content(NamedTuple):
@@ -48,6 +50,18 @@ def is_llvm(file: Content | Source) -> bool:
     return PurePath(file.name).suffix.lower() == ".ll"
 
 
+def read_stream(stream: BinaryIO) -> bytes:
+    """All of a stream, or enough to show that it is over the size limit: it may have no end."""
+    chunks = [stream.read(_CHUNK)]
+    while len(chunks[-1]) == _CHUNK:
+        from ptxtool.parser.limits import MAX_FILE_SIZE
+
+        if len(chunks) * _CHUNK > MAX_FILE_SIZE:
+            break
+        chunks.append(stream.read(_CHUNK))
+    return b"".join(chunks)
+
+
 def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     """The bytes of a file, or of PTX text. Raises `OSError`."""
     if isinstance(source, Content):
@@ -55,7 +69,8 @@ def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     if isinstance(source, str):
         return Content("<string>", source.encode(errors="surrogateescape"))
     if isinstance(source, os.PathLike):
-        return Content(os.fspath(source), Path(source).read_bytes())
+        with Path(source).open("rb") as file:
+            return Content(os.fspath(source), read_stream(file))
     if not hasattr(source, "__ptx__"):
         raise TypeError(f"expected PTX text, a `Path` or a module, not {type(source).__name__}")
     return Content("<builder>", source.__ptx__().encode())

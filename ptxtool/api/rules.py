@@ -1,6 +1,7 @@
 """Every part's rules, and the choice among them that `--select` and `--ignore` make."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -13,13 +14,14 @@ _ONE_RULE = 4
 """The length of a whole code: no selector is more specific."""
 
 
-def _rule_modules() -> Iterator[str]:
+@cache
+def _rule_modules() -> list[str]:
     """Each part keeps its rules in a `rules.py`. Those that `check` needs anyway come first."""
     root = Path(__file__).parent.parent
     paths = [path.relative_to(root.parent).with_suffix("") for path in root.rglob("rules.py")]
     names = [".".join(path.parts) for path in paths]
     heavy = ("emulator", "runtime", "frontend", "builder", "lower", "toolchain")
-    yield from sorted(names, key=lambda name: (any(part in name for part in heavy), name))
+    return sorted(names, key=lambda name: (any(part in name for part in heavy), name))
 
 
 def all_rules() -> list[Rule]:

@@ -13,7 +13,7 @@ import click
 
 from ptxtool.api import UsageError
 from ptxtool.api.config import Configs
-from ptxtool.api.load import Content, read
+from ptxtool.api.load import Content, read, read_stream
 from ptxtool.api.records import Record
 from ptxtool.api.rules import all_rules
 from ptxtool.api.targets import target_named
@@ -89,7 +89,7 @@ def complete_rule(ctx: object, param: object, incomplete: str) -> list[str]:
 
 def read_input(path: str) -> Content:
     """A file's content, or stdin's for `-`."""
-    return Content("<stdin>", sys.stdin.buffer.read()) if path == "-" else read(Path(path))
+    return Content("<stdin>", read_stream(sys.stdin.buffer)) if path == "-" else read(Path(path))
 
 
 def write_output(path: str | None, data: str | bytes) -> None:

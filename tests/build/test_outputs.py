@@ -44,14 +44,12 @@ def test_machine_code_is_that_of_ptxas(report, assemble, cuobjdump, backend, our
 
 @BACKENDS
 def test_line_and_debug_information(report, backend):
-    text = Path("saxpy.ptx").read_text().replace("    mov.u32 %r0", ".loc 1 3 1\nmov.u32 %r0")
-    Path("k.ptx").write_text(text + '.file 1 "saxpy.cu"\n')
     for flags, lines, debug in [
         ([], False, False),
         (["-lineinfo"], True, False),
         (["-g"], True, True),
     ]:
-        report("k.ptx", "--backend", backend, *flags)
+        report("saxpy.ptx", "-o", "k.cubin", "--backend", backend, *flags)
         cubin = Path("k.cubin").read_bytes()
         assert (b".nv_debug_line_sass" in cubin, b".nv_debug_info_reg_sass" in cubin) == (
             lines,

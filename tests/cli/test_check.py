@@ -92,6 +92,14 @@ def test_a_pipe_is_read_once(installed, bad):
     assert "operand-width" in done.stdout
 
 
+@pytest.mark.parametrize("command", ["check", "lower", "build"])
+def test_an_endless_file_is_refused(cli, monkeypatch, command):
+    for module in ("api.build.inputs", "parser.encoding", "parser.limits"):
+        monkeypatch.setattr(f"ptxtool.{module}.MAX_FILE_SIZE", 2 << 20)
+    done = cli(command, "/dev/zero")
+    assert (done.exit_code, "larger than the limit of 2 MiB" in done.output) == (1, True)
+
+
 def test_a_search_leaves_out_what_git_does(found, lay, bad):
     names = (
         "a.ptx B.PTX gen_1.ptx gen_keep.ptx out/c.ptx src/out/d.ptx src/e.ptx src/f.ptx src/g.ptx"

@@ -19,6 +19,7 @@ from ptxtool.api.load import (
 from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
 from ptxtool.ir import Module, Target
 from ptxtool.parser import parse, split_modules
+from ptxtool.parser.limits import MAX_FILE_SIZE
 from ptxtool.toolchain.cubin import MAGIC, Cubin
 
 _ARCHIVE = b"!<arch>\n"
@@ -79,7 +80,12 @@ Unit = Text | Binary
 
 def opened(source: Input) -> Content | Source | Module:
     """An input, read once however many GPUs it is built for."""
-    return source if isinstance(source, Source | Module) else read(source)
+    if isinstance(source, Source | Module):
+        return source
+    content = read(source)
+    if len(content.data) > MAX_FILE_SIZE:  # It was not read to its end.
+        raise PtxError(decode_ptx(content)[1])
+    return content
 
 
 def follows_arch(source: Content | Source | Module) -> bool:
