@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -52,12 +53,16 @@ def command(
     if emit == "bitcode" and to_stdout and not explain and sys.stdout.isatty():
         raise UsageError("bitcode is not text: name a file with `-o`, or use a pipe")
     content = read_input(file)
-    if explain:
-        if is_llvm(content):
-            raise UsageError("`--explain` is about PTX, and this file is LLVM IR already")
-        write_output(None, "".join(_listing(api.explain(content, arch).choices)))
-    if not (explain and to_stdout):
-        write_output(output, api.lower(content, arch=arch, optimize=optimize, emit=emit))
+    if explain and is_llvm(content):
+        raise UsageError("`--explain` is about PTX, and this file is LLVM IR already")
+    gc.disable()  # The IR is large and lives to the end: collecting finds nothing.
+    try:
+        if explain:
+            write_output(None, "".join(_listing(api.explain(content, arch).choices)))
+        if not (explain and to_stdout):
+            write_output(output, api.lower(content, arch=arch, optimize=optimize, emit=emit))
+    finally:
+        gc.enable()
 
 
 def _listing(choices: list[Choice]) -> Iterator[str]:

@@ -94,6 +94,11 @@ def test_flushing_stays_with_its_instruction(trip):
     assert "add.rn.ftz.f32" in ptx and "mul.rn.f32" in ptx
 
 
+@pytest.mark.parametrize("choice", ["selp.f32 g, f, 0.0, q", "mov.f32 g, 0.0; @q mov.f32 g, f"])
+def test_a_selection_of_zero_does_not_become_a_minimum(trip, choice):
+    assert "min.f32" not in trip(f"setp.lt.f32 q, f, 0.0; {choice}; st.global.f32 [at], g;")
+
+
 def test_minimum_keeps_its_treatment_of_nan(trip):
     ptx = trip("min.f32 g, f, 2.0; max.NaN.f32 g, g, f; st.global.f32 [at], g;")
     assert "min.f32" in ptx and "max.NaN.f32" in ptx

@@ -135,6 +135,7 @@ def availability(every: list[Row]) -> dict[Row, tuple[Machine, ...]]:
     alike = defaultdict(list)
     for row in every:
         special = [word for words in row.seen.operands for word in words if word[0] == "%"]
+        special += [row.probe.declaration.name] * row.seen.spelling.startswith("mbarrier")
         alike[NEUTRAL.sub("", row.seen.spelling + "".join(special)), row.machine].append(row)
     found = {}
     for group in alike.values():

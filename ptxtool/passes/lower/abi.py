@@ -3,7 +3,7 @@
 from ptxtool.diagnostics import Diagnostic, PtxError, Span
 from ptxtool.ir import Function, Kind, Prototype, Space, Tuning, Variable
 from ptxtool.passes.lower.rules import NOT_IN_LLVM
-from ptxtool.passes.lower.values import llvm_type, pointer_type
+from ptxtool.passes.lower.values import ADDRESS_SPACES, llvm_type, pointer_type
 
 _TUNINGS = {
     "maxntid": "maxntid",
@@ -38,9 +38,15 @@ def in_memory(parameter: Variable) -> bool:
 
 def kernel_type(parameter: Variable) -> str:
     """The type of a kernel's parameter."""
+    if parameter.type.kind is Kind.OPAQUE:
+        raise not_in_llvm(parameter.span, f"a `{parameter.type}` parameter")
     if in_memory(parameter):
         return "ptr"
-    if parameter.pointer and parameter.type.bits == 64 and parameter.type.kind is not Kind.OPAQUE:
+    if (
+        parameter.pointer
+        and parameter.type.bits == 64
+        and parameter.pointer.space in ADDRESS_SPACES
+    ):
         return pointer_type(parameter.pointer.space)
     wide_float = parameter.type.name in ("f32", "f64")
     return llvm_type(parameter.type) if wide_float else f"i{max(parameter.type.bits, 8)}"

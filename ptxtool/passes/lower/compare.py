@@ -1,9 +1,10 @@
 """Comparison and selection."""
 
 from ptxtool.ir import Kind, Operand, Real, Type
+from ptxtool.passes.lower.emitter import PURE
 from ptxtool.passes.lower.frame import Frame, Spelling
 from ptxtool.passes.lower.native import INTEGERS, lowers
-from ptxtool.passes.lower.values import Value, constant, llvm_type, real_bits
+from ptxtool.passes.lower.values import Value, constant, llvm_type, real_bits, width
 from ptxtool.passes.program import Step
 
 _ORDERS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -18,6 +19,20 @@ _COMBINERS = frozenset({"and", "or", "xor"})
 _WORDS = " ".join([*_FLOAT_TESTS, *_UNSIGNED_TESTS, *_COMBINERS])
 
 
+def _order(frame: Frame, operation: str, a: Value, b: Value) -> Value:
+    """A comparison of floats that LLVM cannot join to a selection.
+
+    It makes `x < 0 ? x : 0` into `min`, which is wrong for -0. A `mov` hides that both have `x`.
+    """
+    magnitudes = [each.bits % 2 ** (width(each.type) - 1) for each in (a, b) if each.bits]
+    if any(magnitudes):
+        return frame.compare(operation, a, b)
+    kind = a.type if a.type in ("float", "double") else "i16"
+    copy = f"call {kind} @llvm.nvvm.move.{kind}({frame.convert(a, kind)}) {PURE}"
+    hidden = frame.convert(frame.let(kind, copy), a.type)
+    return frame.compare(operation, hidden, b)
+
+
 def _test(frame: Frame, step: Step, spelling: Spelling, kind: Type) -> Value:
     (name,) = spelling.words - _COMBINERS
     if kind.kind is Kind.FLOAT:
@@ -27,6 +42,8 @@ def _test(frame: Frame, step: Step, spelling: Spelling, kind: Type) -> Value:
     else:
         operation = f"icmp {'s' if kind.kind is Kind.SIGNED else 'u'}{name}"
     a, b = (frame.read(each, llvm_type(kind)) for each in step.operands[1:3])
+    if kind.kind is Kind.FLOAT and kind.lanes == 1 and name[0] in "lg":
+        return _order(frame, operation, a, b)
     return frame.compare(operation, a, b)
 
 
@@ -86,6 +103,9 @@ def _select(frame: Frame, step: Step, spelling: Spelling) -> bool:
 @lowers("slct", f"{INTEGERS} f32 f64")
 def _select_by_sign(frame: Frame, step: Step, spelling: Spelling) -> bool:
     kind, tested = spelling.types
-    operation = "fcmp oge" if tested.kind is Kind.FLOAT else "icmp sge"
-    test = frame.compare(operation, frame.read(step.operands[3], llvm_type(tested)), 0)
+    value = frame.read(step.operands[3], llvm_type(tested))
+    if tested.kind is Kind.FLOAT:
+        test = _order(frame, "fcmp oge", value, constant(value.type, 0))
+    else:
+        test = frame.compare("icmp sge", value, 0)
     return _choose(frame, step.operands, kind, test)

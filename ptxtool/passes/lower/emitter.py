@@ -43,7 +43,7 @@ class Emitter:
 
     def fresh(self, stem: str) -> str:
         """A name for a value or block that nothing else in the function has."""
-        if not stem.isalnum() or not stem[0].isalpha() or len(stem) > 200:
+        if not stem.isidentifier() or not stem.isascii() or len(stem) > 200:
             stem = re.sub(r"^(?=\d|$)|[^\w$.]", "_", stem.lstrip("%")[:200], flags=re.ASCII)
         count = self._counts.get(stem, 0)
         self._counts[stem] = count + 1
@@ -140,7 +140,7 @@ class Emitter:
             return value
         if register not in self._slots:
             self._slots[register] = self._new_slot(register)
-        value = Value(register.type, self.fresh(register.name))
+        value = Value(register.type, self.fresh(register.name.lstrip("%")))
         self.lines.append(f"  {value.text} = load {register.type}, ptr {self._slots[register]}")
         if not self.conditional:
             self._latest[register] = value

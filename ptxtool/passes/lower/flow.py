@@ -32,6 +32,8 @@ class Flow:
         self._steps = steps = frame.routine.steps
         ends = [index for index, step in enumerate(steps) if is_terminator(step)]
         self.labels = {self.place(name): name for end in ends for name in self.targets(steps[end])}
+        spellings = {step.match.spelling: step for step in steps}
+        self._words = {word for step in spellings.values() for word in _matrix_words(step)}
         self.starts = sorted({0, len(steps), *self.labels, *(end + 1 for end in ends)})
 
     def place(self, label: str) -> int:
@@ -89,7 +91,7 @@ class Flow:
         """For each wait, the registers that an earlier instruction may still be writing."""
         found: dict[int, list[Register]] = {}
         for issue, wait in _WAITS.items():
-            if any(issue in _matrix_words(step) for step in self._steps):
+            if issue in self._words:
                 found |= self._awaited(issue, wait)
         return found
 
@@ -118,7 +120,7 @@ class Flow:
         """For each `wgmma.fence`, the accumulators and fragments of the multiplies after it."""
         found: dict[int, dict[Register, None]] = {}
         latest: dict[Register, None] = {}
-        for index, step in enumerate(self._steps):
+        for index, step in enumerate(self._steps if "fence" in self._words else ()):
             words = _matrix_words(step)
             if "fence" in words:
                 latest = found[index] = {}

@@ -39,7 +39,9 @@ from ptxtool.passes.lower.values import (
 from ptxtool.passes.lower.variables import Variables, global_name, is_foreign
 from ptxtool.passes.program import Routine, Step
 
-_LANES = {"r": "x", "g": "y", "b": "z", "a": "w"}
+_BASED = (Address, Element, Offset)
+_PARAMETER_SPACES = frozenset({"param", "param::entry"})
+_LISTS = (Vector, Arguments)
 
 
 class Spelling(NamedTuple):
@@ -70,40 +72,42 @@ class Frame(Emitter):
         self.kernel = routine.function.kernel
         self.arguments: dict[Variable, Value] = {}
         self.writes: list[tuple[Register, Value]] = []
-        self._registers: dict[Operand, Register | None] = {}
+        self._registers: dict[Name | str, Register | None] = {}
         self._storage: dict[Variable, Value] = {}
         self._local: dict[Variable, Value] = {}
 
     def register(self, operand: Operand) -> Register | None:
         """The scalar register that an operand names, if it names one."""
-        if operand not in self._registers:
-            self._registers[operand] = self._find_register(operand)
-        return self._registers[operand]
+        if not isinstance(operand, Name):
+            return None
+        key = operand if operand.selector else operand.name
+        if key not in self._registers:
+            self._registers[key] = self._find_register(operand)
+        return self._registers[key]
 
-    def _find_register(self, operand: Operand) -> Register | None:
-        variable = self.symbols.get(operand.name) if isinstance(operand, Name) else None
+    def _find_register(self, operand: Name) -> Register | None:
+        variable = self.symbols.get(operand.name)
         if not isinstance(variable, Variable) or variable.space is not Space.REG:
             return None
-        assert isinstance(operand, Name)
         name, lane = operand.name, operand.selector
         if variable.vector:
             if not lane:
                 return None
-            name += f".{_LANES.get(lane, lane)}"
+            name += f".{special.LANES.get(lane, lane)}"
         if variable.pointer:
             return Register(name, pointer_type(variable.pointer.space), variable.type.bits)
         return Register(name, llvm_type(variable.type), variable.type.bits)
 
     def variable(self, operand: Operand) -> Variable | None:
         """The variable in memory that a name, or an address based on one, stands for."""
-        while isinstance(operand, Address | Element | Offset):
+        while isinstance(operand, _BASED):
             operand = operand.base
         found = self.symbols.get(operand.name) if isinstance(operand, Name) else None
         return found if isinstance(found, Variable) and found.space is not Space.REG else None
 
     def scalars(self, operand: Operand) -> list[Operand]:
         """The parts of a vector, a vector register or a pair; else the operand alone."""
-        if isinstance(operand, Vector | Arguments):
+        if isinstance(operand, _LISTS):
             return [scalar for item in operand.items for scalar in self.scalars(item)]
         if isinstance(operand, Pair):
             return [*self.scalars(operand.first), operand.second]
@@ -128,6 +132,8 @@ class Frame(Emitter):
 
     def read(self, operand: Operand, kind: str) -> Value:
         """A scalar operand's bits as an LLVM type."""
+        if register := self.register(operand):
+            return self.convert(self.get(register), kind)
         if isinstance(operand, Integer):
             return constant(kind, bool(operand.value) if kind == "i1" else operand.value)
         if isinstance(operand, Real):
@@ -144,7 +150,7 @@ class Frame(Emitter):
         if isinstance(operand, Not):
             return self.binary("xor", self.read(operand.operand, "i1"), 1)
         if variable := self.variable(operand):
-            return self._displaced(self._address_of(variable), operand)
+            return self.displaced(self._address_of(variable), operand)
         assert isinstance(operand, Name), operand
         symbol = self.symbols[operand.name]
         if isinstance(symbol, SpecialRegister):
@@ -215,7 +221,8 @@ class Frame(Emitter):
         self.called.append("asm")
         return self.let(kind, f'call {kind} asm {text}, "=l"() nounwind willreturn memory(none)')
 
-    def _displaced(self, pointer: Value, operand: Operand) -> Value:
+    def displaced(self, pointer: Value, operand: Operand) -> Value:
+        """A variable's address, moved by the offset or index that an operand gives it."""
         if isinstance(operand, Address):
             return self.displace(pointer, operand.displacement)
         if isinstance(operand, Offset):
@@ -232,9 +239,7 @@ class Frame(Emitter):
 
     def address(self, operand: Operand, kind: str) -> Value:
         """Where `[base+offset]` or `array[index]` is, as a pointer of that type."""
-        if variable := self.variable(operand):
-            if variable.space is Space.PARAM and kind == pointer_type(Space.PARAM):
-                return self._displaced(self.storage(variable), operand)
+        if self.variable(operand):
             pointer = self.value(operand)
             if kind == "ptr" and pointer.type != "ptr":
                 return self.cast("addrspacecast", pointer, kind)
@@ -253,7 +258,7 @@ class Frame(Emitter):
     def whole_argument(self, step: Step) -> Value | None:
         """The kernel's argument, if the step is an `ld.param` of exactly that."""
         opcode, types, words = spelt(step.match.spelling)
-        if opcode != "ld" or not self.kernel or not all(w.startswith("param") for w in words):
+        if opcode != "ld" or not self.kernel or not words <= _PARAMETER_SPACES:
             return None
         address = step.operands[1]
         variable = self.variable(address)

@@ -37,12 +37,17 @@ _LOCAL, _PARAM = pointer_type(Space.LOCAL), pointer_type(Space.PARAM)
 
 
 def _chosen(table: dict[str, str], spelling: Spelling, default: str) -> str:
-    return next((table[word] for word in spelling.words if word in table), default)
+    for word in spelling.words:
+        if word in table:
+            return table[word]
+    return default
 
 
 def _pointer(frame: Frame, address: Operand, spelling: Spelling) -> Value:
     kind = _chosen(POINTERS, spelling, "ptr")
-    if kind == _PARAM and not frame.variable(address) and frame.addresses_own_parameters:
+    if kind == _PARAM and (parameter := frame.variable(address)):
+        return frame.displaced(frame.storage(parameter), address)
+    if kind == _PARAM and frame.addresses_own_parameters:
         kind = _LOCAL
     return frame.address(address, kind)
 

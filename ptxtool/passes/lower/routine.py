@@ -6,17 +6,18 @@ from ptxtool.ir import Loc, Name, Pair, Pragma, Vector
 from ptxtool.isa import Effect
 from ptxtool.passes.lower import abi, calls, inline
 from ptxtool.passes.lower.asm import call_asm, pin
+from ptxtool.passes.lower.emitter import Register
 from ptxtool.passes.lower.flow import Flow, forbids_unrolling, is_terminator
 from ptxtool.passes.lower.frame import Frame, spelt
 from ptxtool.passes.lower.metadata import Metadata
 from ptxtool.passes.lower.steps import (
-    CARRIES,
     Choice,
     Way,
     condition,
     lower_chain,
     lower_step,
     needs_carry,
+    uses_carry,
 )
 from ptxtool.passes.lower.variables import global_name, linkage
 from ptxtool.passes.program import Step
@@ -28,7 +29,7 @@ _POSITIONAL = ("nounroll", "used_bytes_mask", "frequency")
 def _stem(step: Step) -> str:
     """The name of a step's first operand, after which its values are named."""
     first = step.operands[0] if step.operands else None
-    if isinstance(first, Pair | Vector):
+    if isinstance(first, (Pair, Vector)):
         first = first.first if isinstance(first, Pair) else first.items[0]
     return first.name.lstrip("%") if isinstance(first, Name) else "t"
 
@@ -55,7 +56,7 @@ class RoutineLowering:
         self._awaited, self._fenced = flow.awaited(), flow.fenced()
         self._groups = self._group()
         self._carry_crosses = any(
-            steps[at].match.effects & CARRIES and not steps[at].asm and needs_carry(steps[at])
+            uses_carry(steps[at].match) and not steps[at].asm and needs_carry(steps[at])
             for at in self._groups
         )
         first = next((step.loc for step in steps if step.loc), None)
@@ -70,8 +71,8 @@ class RoutineLowering:
             if step.asm or first.asm:
                 together = step.asm is first.asm
             else:
-                chained = first.match.effects & CARRIES and step.match.effects & CARRIES
-                together = bool(chained) and needs_carry(step) and index not in self._blocks
+                chained = uses_carry(step.match) and uses_carry(first.match)
+                together = chained and needs_carry(step) and index not in self._blocks
             start = start if together else index
             groups[start] = index + 1
         return groups
@@ -84,8 +85,10 @@ class RoutineLowering:
         frame.leave(f"br label {self._blocks[0]}")
         for start, end in pairwise(starts):
             self._block(start, end)
-        frame.begin(self._blocks[starts[-1]], joins=True)
-        frame.leave(calls.return_text(frame))
+        last = self._steps[-1] if self._steps else None
+        if not last or last.guard or not is_terminator(last) or starts[-1] in self._flow.labels:
+            frame.begin(self._blocks[starts[-1]], joins=True)
+            frame.leave(calls.return_text(frame))
         visibility = "" if function.kernel and not function.linkage else linkage(function)
         convention = "ptx_kernel " * function.kernel
         head = f"{abi.result_text(function)} {global_name(function.name)}({self._parameters})"
@@ -116,17 +119,22 @@ class RoutineLowering:
             if is_terminator(step):
                 self._terminate(step, self._blocks[end], self._hints.get(start, ""))
                 return
-            pin(frame, self._fenced.get(index, ()))
-            self._lower(self._steps[index : self._groups[index]])
-            index = self._groups[index]
-            pin(frame, self._awaited.get(index - 1, ()))
+            group = range(index, self._groups[index])
+            self._pin(self._fenced, group)
+            self._lower(self._steps[index : group.stop])
+            self._pin(self._awaited, group)
+            index = group.stop
         frame.leave(f"br label {self._blocks[end]}{self._hints.get(start, '')}")
+
+    def _pin(self, registers: dict[int, list[Register]], group: range) -> None:
+        if registers:
+            pin(self._frame, [each for index in group for each in registers.get(index, ())])
 
     def _lower(self, steps: list[Step]) -> None:
         if node := steps[0].asm:
             inline.emit(self._frame, node, steps)
             self.choices += [Choice(step, Way.ASM, "it is written as inline asm") for step in steps]
-        elif steps[0].match.effects & CARRIES:
+        elif uses_carry(steps[0].match):
             self.choices += lower_chain(self._frame, steps, self._carry_crosses)
         else:
             self.choices.append(lower_step(self._frame, steps[0], self._use_tables))

@@ -7,7 +7,9 @@ from ptxtool.passes.lower.machine import Machine
 from ptxtool.passes.lower.signatures import intrinsics_for
 from ptxtool.passes.lower.values import CONSTRAINTS, Value, constant
 
-_LANES = {"r": "x", "g": "y", "b": "z", "a": "w"}
+LANES = {"r": "x", "g": "y", "b": "z", "a": "w"}
+"""The other names of a vector's elements."""
+
 _CHANGING = "nounwind memory(inaccessiblemem: readwrite)"
 
 
@@ -15,7 +17,7 @@ def read(emitter: Emitter, machine: Machine, register: SpecialRegister, name: Na
     """Its value, from an intrinsic unless LLVM would take one that changes for a constant."""
     if name.name == "WARP_SZ":
         return constant("i32", 32)
-    text = str(Name(name.name, _LANES.get(name.selector or "", name.selector)))
+    text = str(Name(name.name, LANES.get(name.selector or "", name.selector)))
     bits = register.type.bits
     kind, move = f"i{bits}", "mov.pred" if bits == 1 else f"mov.u{bits}"
     for each in intrinsics_for(move) + intrinsics_for(f"mov.b{bits}"):

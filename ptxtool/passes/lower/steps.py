@@ -1,10 +1,11 @@
 """Chooses the best lowering of each instruction: LLVM's own, an intrinsic, or asm."""
 
 from enum import StrEnum
+from functools import cache
 from typing import NamedTuple
 
 from ptxtool.ir import Name, Not
-from ptxtool.isa import Effect
+from ptxtool.isa import Effect, Match
 from ptxtool.passes.lower import (  # noqa: F401 (importing a family registers its handlers)
     calls,
     compare,
@@ -20,8 +21,6 @@ from ptxtool.passes.lower.frame import Frame, spelt
 from ptxtool.passes.lower.native import handlers_for
 from ptxtool.passes.lower.values import Value
 from ptxtool.passes.program import Step
-
-CARRIES = Effect.CARRY_IN | Effect.CARRY_OUT
 
 _REASONS = {
     "div": "dividing by zero is undefined behaviour in LLVM",
@@ -51,8 +50,9 @@ class Choice(NamedTuple):
 def _direct(frame: Frame, step: Step, use_tables: bool) -> str | None:
     """Emit a step without asm and without its guard; or say why that cannot be done."""
     spelling = spelt(step.match.spelling)
-    if any(handler(frame, step, spelling) for handler in handlers_for(step.match.spelling)):
-        return None
+    for handler in handlers_for(step.match.spelling):
+        if handler(frame, step, spelling):
+            return None
     call = intrinsics.find(frame, step) if use_tables else "LLVM failed on an intrinsic"
     if isinstance(call, str):
         return _REASONS.get(spelling.opcode, call)
@@ -115,6 +115,12 @@ def lower_step(frame: Frame, step: Step, use_tables: bool) -> Choice:
     if frame.called:
         return Choice(step, Way.INTRINSIC, ", ".join(dict.fromkeys(frame.called)))
     return Choice(step, Way.INSTRUCTION, "")
+
+
+@cache
+def uses_carry(match: Match) -> bool:
+    """Whether an instruction reads or writes the carry flag."""
+    return bool(match.effects & (Effect.CARRY_IN | Effect.CARRY_OUT))
 
 
 def needs_carry(step: Step) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from ptxtool.ir import Real, Space, Type
@@ -56,6 +56,7 @@ class Value(NamedTuple):
         return f"{self.type} {self.text}"
 
 
+@cache
 def llvm_type(kind: Type) -> str:
     """The type in which LLVM computes on a PTX type."""
     if kind.name in ("s16x2", "u16x2"):
@@ -97,6 +98,7 @@ def signed(bits: int, size: int) -> int:
     return bits - (bits >> (size - 1) << size)
 
 
+@lru_cache(maxsize=4096)
 def constant(kind: str, bits: int) -> Value:
     """The constant of a type that has those low bits."""
     size = width(kind)
