@@ -9,7 +9,7 @@ import numpy as np
 
 from ptxtool.emulator.arrays import Array
 from ptxtool.emulator.garbage import Probe, perform_in_doubt
-from ptxtool.emulator.geometry import Numbering, coordinate
+from ptxtool.emulator.geometry import Geometry, Numbering, coordinate
 from ptxtool.emulator.memory.clocks import Clocks
 from ptxtool.emulator.memory.local import LocalMemory
 from ptxtool.emulator.memory.shared import SharedMemory, UnsetRead
@@ -28,9 +28,9 @@ class Batch:
     """`changes` counts what other threads could notice; a round without any made no progress."""
 
     def __init__(self, kernel: Kernel, numbering: Numbering, first_cluster: int) -> None:
-        self.kernel = kernel
-        self.geometry = kernel.geometry
-        self.numbering = numbering
+        self.kernel: Kernel = kernel
+        self.geometry: Geometry = kernel.geometry
+        self.numbering: Numbering = numbering
         self.serials: Array = first_cluster * numbering.cluster_blocks + np.arange(numbering.blocks)
         """Each block's number in the grid, counting cluster by cluster."""
         self.live = numbering.count

@@ -30,6 +30,10 @@ class Fault(Exception):
         self.related = related
         self.span = span
 
+    def blame(self, lane: int) -> None:
+        """Name a thread, unless one is named already."""
+        self.lane = lane if self.lane is None else self.lane
+
 
 def not_emulated(what: str, lane: int | None = None) -> Fault:
     """The fault for something that the emulator has no model of."""

@@ -37,7 +37,8 @@ class Geometry:
 
 def coordinate(index: Array, shape: Dimensions, axis: int) -> Array:
     """One coordinate of linear indices, in which x varies fastest."""
-    return index // prod(shape[:axis]) % shape[axis]
+    along: Array = index // prod(shape[:axis]) % shape[axis]
+    return along
 
 
 class Numbering:

@@ -18,9 +18,10 @@ from ptxtool.emulator.special import MULTIPROCESSORS
 from ptxtool.ir import File
 from ptxtool.passes.program import Program, Routine
 
-_BATCH_LANES = 16384
+_BATCH_LANES = 65536
 """Enough to hide the cost of each NumPy call, and few enough to stay in the cache."""
 _BATCH_BYTES = 1 << 28
+_LARGE_BLOCK = 30 << 20
 _SHADOW_FACTOR = 16
 """About how many bytes the checks keep for each byte of shared memory."""
 _RESIDENT_THREADS = MULTIPROCESSORS * 2048
@@ -48,6 +49,8 @@ def emulate(
     except Fault as fault:
         found = Diagnostic(fault.rule, routine.function.span, f"the kernel {fault.message}")
         raise PtxError([found]) from None
+    # Freeing one large block stops glibc from returning each temporary array to the system.
+    np.empty(_LARGE_BLOCK, np.uint8)
     total, done = prod(geometry.grid), 0
     unstarted = _batches(kernel)
     resident: list[Batch] = []

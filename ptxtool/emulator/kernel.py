@@ -10,6 +10,7 @@ from ptxtool.diagnostics import Span
 from ptxtool.emulator.arrays import round_up
 from ptxtool.emulator.families import behaviour_of, end_of_routine
 from ptxtool.emulator.families.wgmma import accumulator_names
+from ptxtool.emulator.faults import Fault
 from ptxtool.emulator.geometry import Geometry
 from ptxtool.emulator.memory.regions import Memory
 from ptxtool.emulator.order import order
@@ -66,7 +67,11 @@ class Op:
 def _guarded(action: Action, guard: Reader) -> Action:
     def run(threads: Threads) -> None:
         if active := threads.where(guard(threads)):
-            action(active)
+            try:
+                action(active)
+            except Fault as fault:
+                fault.blame(int(active.lanes[0]))
+                raise
 
     return run
 
@@ -151,8 +156,8 @@ class Kernel:
         if step is None:
             end, none = end_of_routine(code), frozenset[int]()
             return Op(end, end.action, None, False, False, none, none, none, none)
-        site = Site(self, code, step)
-        guard = step.guard and site.read(step.guard, TYPES["pred"])
+        site = Site(self, code, step, pc)
+        guard = site.read(step.guard, TYPES["pred"]) if step.guard else None
         deciders = frozenset(site.reads)
         behaviour = behaviour_of(site)
         plain = not behaviour.steers and behaviour.members is None

@@ -104,18 +104,15 @@ class Rendezvous(Service):
         batch, numbering, op = self.batch, self.batch.numbering, parties[0].op
         lanes = np.concatenate([each.threads.lanes for each in parties])
         warps = numbering.warp[lanes]
-        ready: Array
         if op.behaviour.warps > 1:
             teams = self._teams(op)
             live = np.bincount(teams, batch.warp_live)
-            ready = np.bincount(teams[warps])[teams[warps]] == live[teams[warps]]
-            return ready
+            return np.asarray(np.bincount(teams[warps])[teams[warps]] == live[teams[warps]])
         masks = np.concatenate([spread(each.masks, each.threads.count) for each in parties])
         _, team = np.unique(warps << 32 | masks, return_inverse=True)
         here = np.bincount(team, numbering.bit[lanes]).astype(masks.dtype)
         live = np.bincount(numbering.warp, numbering.bit * batch.alive).astype(masks.dtype)
-        ready = masks & live[warps] & ~here[team] == 0
-        return ready
+        return np.asarray(masks & live[warps] & ~here[team] == 0)
 
     def _release(self, meeting: object) -> None:
         parties = self._waiting.pop(meeting)

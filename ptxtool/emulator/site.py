@@ -59,9 +59,12 @@ def _as(read: Reader, dtype: DType) -> Reader:
     return lambda threads: read(threads).astype(dtype, copy=False)
 
 
-def _plus(read: Reader, offset: int, dtype: DType) -> Reader:
-    amount = uniform(offset, dtype)
-    return (lambda threads: read(threads) + amount) if offset else read
+def _plus(read: Reader, offset: int) -> Reader:
+    def moved(threads: Threads) -> Array:
+        values = read(threads)
+        return values + uniform(offset, values.dtype)
+
+    return moved if offset else read
 
 
 def _discard(threads: Threads, values: Array) -> None:
@@ -73,9 +76,10 @@ class Site:
     keys of the registers behind the readers and writers that were asked for.
     """
 
-    def __init__(self, kernel: Kernel, code: Code, step: Step) -> None:
+    def __init__(self, kernel: Kernel, code: Code, step: Step, pc: int) -> None:
         self.kernel = kernel
         self.code = code
+        self.pc = pc
         self.step = step
         self.match = step.match
         self.operands = step.operands
@@ -123,13 +127,16 @@ class Site:
 
     def address(self, position: int, space: Space | None = None) -> Reader:
         """The reader of an address in the operand's space: 32 bits for shared and local memory."""
+        return _plus(*self.base_and_offset(position, space))
+
+    def base_and_offset(self, position: int, space: Space | None = None) -> tuple[Reader, int]:
+        """The same, with the constant part of the address kept apart."""
         space = space or self.match.slots[position].space
         type = TYPES["u32" if space in (Space.SHARED, Space.LOCAL) else "u64"]
         operand, offset = self.operands[position], 0
         if isinstance(operand, Address):
-            operand, offset = operand.base, operand.displacement
-        read = self.read(operand, type, generic=space is Space.GENERIC)
-        return _plus(read, offset, storage(type))
+            offset, operand = operand.displacement, operand.base
+        return self.read(operand, type, generic=space is Space.GENERIC), offset
 
     def read(self, operand: Operand, type: Type, *, part: int = 0, generic: bool = False) -> Reader:
         """The reader of any scalar. A variable gives its address, `generic` or in its own space."""
@@ -145,7 +152,7 @@ class Site:
             case Minus(inner):
                 return self.read(inner, type)
             case Offset(base, offset):
-                return _plus(self.read(base, type, generic=generic), offset.value, dtype)
+                return _plus(self.read(base, type, generic=generic), offset.value)
             case Element(base, index):
                 start, step = self.read(base, type, generic=generic), self.read(index, type)
                 size = uniform(self.variable(base).element_size, dtype)
@@ -206,6 +213,6 @@ class Site:
             return read if held == dtype else _as(read, dtype)
         if isinstance(symbol, Variable) and symbol in self.code.offsets:
             start = self.code.offsets[symbol] + generic * self.kernel.layout.window(Space.LOCAL)
-            return _plus(_as(register_reader(FRAME_POINTER, U32), dtype), start, dtype)
+            return _plus(_as(register_reader(FRAME_POINTER, U32), dtype), start)
         address = self.kernel.layout.address(symbol, name.name, generic)
         return constant(uniform(address, dtype))

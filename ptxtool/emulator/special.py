@@ -10,6 +10,7 @@ import numpy as np
 from ptxtool.emulator.arrays import U32, U64, Array, uniform
 from ptxtool.emulator.faults import not_emulated
 from ptxtool.emulator.geometry import WARP, coordinate
+from ptxtool.emulator.memory.shared import RESERVED
 from ptxtool.emulator.threads import Reader, Threads
 from ptxtool.ir import Name
 
@@ -52,6 +53,11 @@ _BY_GRID: dict[str, Callable[[Batch, int], int]] = {
     # Cooperative groups find the grid's barrier through these two.
     "%envreg1": lambda b, _: b.kernel.layout.workspace >> 32,
     "%envreg2": lambda b, _: b.kernel.layout.workspace & 0xFFFFFFFF,
+    "%reserved_smem_offset_begin": lambda b, _: RESERVED.start,
+    "%reserved_smem_offset_0": lambda b, _: RESERVED.start,
+    "%reserved_smem_offset_1": lambda b, _: RESERVED.start + RESERVED.size // 2 // 64 * 64,
+    "%reserved_smem_offset_end": lambda b, _: RESERVED.start + RESERVED.size,
+    "%reserved_smem_offset_cap": lambda b, _: RESERVED.start + RESERVED.size,
     "WARP_SZ": lambda b, _: WARP,
 }
 _CLOCK_SHIFTS = {

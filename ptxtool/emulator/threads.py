@@ -40,9 +40,9 @@ class Threads:
 
     def __init__(self, batch: Batch, lanes: Array, frame: Frame, pc: int, steps: int) -> None:
         self.batch = batch
-        self.lanes = lanes
         self.count = len(lanes)
-        self.full = self.count == batch.numbering.count
+        self.full: bool = self.count == batch.numbering.count
+        self.lanes: Array = batch.numbering.all if self.full else lanes
         self.frame = frame
         self.pc = pc
         self.steps = steps

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from math import prod
 
 import numpy as np
 
 from ptxtool.emulator.arrays import U8, round_up
 from ptxtool.emulator.faults import not_emulated
 from ptxtool.emulator.memory.regions import FUNCTIONS, WINDOWS, Memory, Region
-from ptxtool.emulator.memory.shared import Extent, SharedLayout
+from ptxtool.emulator.memory.shared import RESERVED, Extent, SharedLayout
 from ptxtool.ir import (
     Function,
     Generic,
@@ -30,8 +29,8 @@ from ptxtool.ir import (
 )
 from ptxtool.passes.program import Program, Routine, Symbol
 
-_RESERVED_SHARED = 1024
-"""Where shared memory begins, as on a GPU; dynamic shared memory is aligned to it."""
+_DYNAMIC_ALIGNMENT = 1024
+"""Compilers rely on dynamic shared memory being aligned for any swizzle, as it is on a GPU."""
 _GAP = 64
 """Unused bytes between shared variables, so that a small overrun lands in neither."""
 
@@ -146,15 +145,13 @@ class Layout:
     def initialise(self) -> None:
         """Write the initialisers, which may hold each other's addresses."""
         for variable, region in self._regions.items():
-            size, content = variable.type.size, memoryview(region.data)
-            for index, item in _flatten(variable):
+            size, content = variable.type.size, region.data.data
+            for index, item in enumerate(_flatten(variable.initialiser)):
                 bits = self._value(item, variable.type) % 256**size
                 content[index * size : (index + 1) * size] = bits.to_bytes(size, "little")
 
     def _value(self, item: Operand, type: Type) -> int:
         match item:
-            case Real() if type.name == "f64":
-                return Real.of(item.value).bits if item.width == 32 else item.bits
             case Integer() | Real():
                 return constant_bits(item, type)
             case Masked(mask, inner):
@@ -174,26 +171,27 @@ class Layout:
 
     def _place_shared(self, variables: list[Variable], dynamic_size: int) -> SharedLayout:
         shared = [each for each in variables if each.space is Space.SHARED]
-        extents, end = [], _RESERVED_SHARED
+        functions = (self._program.routines.get(each.name) for each in self.functions.values())
+        names = (name for routine in functions if routine for name in routine.symbols)
+        extents = [RESERVED] if any(name.startswith("%reserved_smem") for name in names) else []
+        end = RESERVED.start + RESERVED.size
         for variable in (each for each in shared if not is_dynamic(each)):
             start = self._addresses[variable] = round_up(end, variable.alignment)
             extents.append(Extent(f"`{variable.name}`", start, variable.size))
             end = start + variable.size + _GAP
         if dynamic := [each for each in shared if is_dynamic(each)]:
-            start = round_up(end, max(_RESERVED_SHARED, *(each.alignment for each in dynamic)))
+            start = round_up(end, max(_DYNAMIC_ALIGNMENT, *(each.alignment for each in dynamic)))
             self._addresses.update(dict.fromkeys(dynamic, start))
             extents.append(Extent(f"`{dynamic[0].name}`", start, dynamic_size, dynamic=True))
         return SharedLayout(extents)
 
 
-def _flatten(variable: Variable) -> Iterator[tuple[int, Operand]]:
-    """Each scalar of an initialiser, with its index in the variable."""
-    shape = [*(each or 0 for each in variable.shape), variable.vector or 1]
-    pending = [(variable.initialiser, 0, 0)] if variable.initialiser else []
+def _flatten(initialiser: Operand | None) -> Iterator[Operand]:
+    """Each scalar of an initialiser. ptxas leaves no gap after a row that is short."""
+    pending = [initialiser] if initialiser else []
     while pending:
-        item, start, depth = pending.pop()
+        item = pending.pop()
         if isinstance(item, Vector):
-            stride = prod(shape[depth + 1 :])
-            pending += [(each, start + i * stride, depth + 1) for i, each in enumerate(item.items)]
+            pending += item.items[::-1]
         else:
-            yield start, item
+            yield item

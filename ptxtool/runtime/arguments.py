@@ -61,7 +61,7 @@ def _number(value: int | float, parameter: Variable) -> bytes:
         raise _Unfit("a float")
     if not -(256**size) // 2 <= value < 256**size:
         raise _Unfit(f"{value}, which does not fit")
-    return (value % 256**size).to_bytes(size, "little")
+    return (value % (1 << 8 * size)).to_bytes(size, "little")
 
 
 def _scalar(value: np.generic, parameter: Variable) -> bytes:

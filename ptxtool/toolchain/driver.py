@@ -58,7 +58,7 @@ def _call(doing: str, name: str, *arguments: object) -> Any:
     """Call a function of the driver, and give its result. A failure says what was being done."""
     cuda = _bindings()
     status, *results = getattr(cuda, name)(*arguments)
-    if status:
+    if int(status):
         text = (cuda.cuGetErrorString(status)[1] or b"unknown error").decode()
         advice = _ADVICE.get(status.name.removeprefix("CUDA_ERROR_"))
         raise ToolError(f"{doing}: {text} ({status.name})", advice)
@@ -99,7 +99,7 @@ def find_gpu() -> Gpu:
         raise ToolError("cuda-python is not installed", advice) from None
     except (RuntimeError, OSError):
         raise ToolError("no NVIDIA driver was found", advice) from None
-    if status:
+    if int(status):
         raise ToolError(f"the NVIDIA driver found no GPU to use ({status.name})", advice)
     doing = "cannot open the GPU"
     device = _call(doing, "cuDeviceGet", 0)
@@ -108,7 +108,7 @@ def find_gpu() -> Gpu:
         _call(
             doing,
             "cuDeviceGetAttribute",
-            cuda.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"],
+            getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"),
             device,
         )
         for name in names.split()
@@ -175,23 +175,24 @@ class Session:
         nan_fill: bool,
     ) -> bytes:
         """The 128 bytes of a tiled tensor map; dimensions are listed from the innermost."""
-        cuda = self._cuda
+        cuda, fill = self._cuda, "NAN_REQUEST_ZERO_FMA" if nan_fill else "NONE"
         made = _call(
             "the driver refuses the tensor map",
             "cuTensorMapEncodeTiled",
-            cuda.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{_ELEMENTS[element]}"],
+            getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_ELEMENTS[element]}"),
             len(dimensions),
             address,
             [cuda.cuuint64_t(each) for each in dimensions],
             [cuda.cuuint64_t(each) for each in strides or (0,)],
             [cuda.cuuint32_t(each) for each in box],
             [cuda.cuuint32_t(each) for each in steps],
-            cuda.CUtensorMapInterleave(0),
-            cuda.CUtensorMapSwizzle[
-                f"CU_TENSOR_MAP_SWIZZLE_{f'{swizzle}B' if swizzle else 'NONE'}"
-            ],
+            cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+            getattr(
+                cuda.CUtensorMapSwizzle,
+                f"CU_TENSOR_MAP_SWIZZLE_{f'{swizzle}B' if swizzle else 'NONE'}",
+            ),
             cuda.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-            cuda.CUtensorMapFloatOOBfill(int(nan_fill)),
+            getattr(cuda.CUtensorMapFloatOOBfill, f"CU_TENSOR_MAP_FLOAT_OOB_FILL_{fill}"),
         )
         return ctypes.string_at(made.getPtr(), 128)
 
@@ -236,7 +237,7 @@ class Session:
         doing = "the GPU refuses the launch"
 
         def named(name: str) -> Any:
-            return self._cuda.CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{name}"]
+            return getattr(self._cuda.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
 
         needed = shared + _call(doing, "cuFuncGetAttribute", named("SHARED_SIZE_BYTES"), function)
         if needed > self._gpu.shared_limit:

@@ -65,6 +65,10 @@ def _wrapping(step: Callable[[Array, Array], Array], direction: int) -> Update:
     return Update(4, step, scan)
 
 
+def _swap(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(old == expected, new, old)
+
+
 def _swaps(start: Array, expected: Array, new: Array) -> Array:
     """A scan of compare-and-swap, with one pass for each swap that succeeds."""
     after, turn = np.empty_like(new), 0
@@ -88,7 +92,7 @@ def _floating(name: str, type: Type, flush: bool) -> Update:
 
     def decode(bits: Array) -> Array:
         if brain:
-            return (bits.astype(U32) << 16).view(np.float32)
+            return np.asarray(bits.astype(U32) << 16).view(np.float32)
         return (_flushed(bits) if flush else bits).view(f"f{size}")
 
     def encode(values: Array) -> Array:
@@ -122,7 +126,7 @@ def update_for(name: str, type: Type, flush: bool = False) -> Update:
     if name == "exch":
         return Update(type.size, lambda old, new: new, lambda start, new: new)
     if name == "cas":
-        return Update(type.size, lambda old, b, c: np.where(old == b, c, old), _swaps)
+        return Update(type.size, _swap, _swaps)
     if name == "inc":
         return _wrapping(lambda old, limit: np.where(old >= limit, 0, old + 1), 1)
     if name == "dec":
@@ -205,12 +209,12 @@ def atomic(site: Site) -> Behaviour:
             update = in_shared if isinstance(route.place, SharedMemory) else in_global
             where = slice(None) if route.positions is None else route.positions
             found[where] = _perform(route, update, operands, name == "exch")
-        if returns:
-            batch.polled = True
-            batch.clocks.observe(threads)
         if releases:
             batch.clocks.fence(threads)
         batch.clocks.signal(threads)
+        if returns:
+            batch.polled = True
+            batch.clocks.observe(threads)
         results = found.view(storage(type)).reshape(threads.count, -1).T
         for write, values in zip(writers, np.ascontiguousarray(results), strict=False):
             write(threads, values)

@@ -120,8 +120,11 @@ def one_by_one(action: Action) -> Behaviour:
 
     def run(threads: Threads) -> None:
         for position in range(threads.count):
-            thread = threads.batch.scheduler.current = threads.subset(np.array([position]))
-            action(thread)
+            try:
+                action(threads.subset(np.array([position])))
+            except Fault as fault:
+                fault.blame(int(threads.lanes[position]))
+                raise
 
     return Behaviour(run, repeatable=False)
 
@@ -244,8 +247,7 @@ def copy(site: Site) -> Behaviour:
             chunks = shared_chunks(thread, address, size, CHUNK, "writes")
             deliver(thread, barrier, chunks, values, update)
             if from_shared and not update:
-                unset = batch.shared.unset.view(values.dtype)
-                unset[chunks] = unset[index]
+                batch.shared.mark(chunks, batch.shared.unset.view(values.dtype)[index])
 
     return one_by_one(run)
 

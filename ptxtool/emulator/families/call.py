@@ -120,7 +120,7 @@ class Call:
             if counts != (len(self._arguments), len(self._results)):
                 message = f"calls `{function.name}`, whose parameters are not those of the call"
                 raise Fault(rules.UNDEFINED, message)
-            callee = Site(site.kernel, code, site.step)
+            callee = Site(site.kernel, code, site.step, site.pc)
 
             def pairs(
                 operands: tuple[Operand, ...], formals: list[Variable]

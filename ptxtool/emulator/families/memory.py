@@ -10,10 +10,11 @@ from ptxtool.emulator.registry import Behaviour, emulates
 from ptxtool.emulator.site import Site, register_reader
 from ptxtool.emulator.threads import STACK_POINTER, Action, Threads
 from ptxtool.ir import Sink, Vector
-from ptxtool.isa import Match
+from ptxtool.isa import Effect, Match
 
 _STRONG = frozenset({"volatile", "relaxed", "acquire", "release"})
 _WIDTHS = "v2 v4 v8"
+_LOOK_AHEAD = 24
 
 
 def is_strong(match: Match) -> bool:
@@ -21,21 +22,30 @@ def is_strong(match: Match) -> bool:
     return not _STRONG.isdisjoint(match.flags)
 
 
+def _is_a_guess(site: Site) -> bool:
+    """Whether a load is the first try of an atomic that follows, which corrects a stale value."""
+    start = site.pc - site.code.start + 1
+    for step in site.code.routine.steps[start : start + _LOOK_AHEAD]:
+        if step.match.spelling.startswith(("atom.", "red.")):
+            return "cas" in step.match.flags or site.operands[1] in step.operands
+        if step.match.effects & (Effect.ORDERS | Effect.EXIT):
+            break
+    return False
+
+
 @emulates("ld", "ldu", knows=f"{_WIDTHS} ca cg cs lu cv nc mmio proxy::readonly")
 def load_values(site: Site) -> Action:
     """Read memory into registers."""
-    writers, address = site.destinations(0), site.address(1)
-    space, dtype, strong = (
-        site.match.slots[1].space,
-        storage(site.match.types[0]),
-        is_strong(site.match),
-    )
+    writers, (base, offset) = site.destinations(0), site.base_and_offset(1)
+    space, dtype = site.match.slots[1].space, storage(site.match.types[0])
+    signals = is_strong(site.match)
+    strong = signals or _is_a_guess(site)
 
     def run(threads: Threads) -> None:
-        values = load(threads, space, address(threads), dtype, len(writers), strong)
-        for write, column in zip(writers, np.ascontiguousarray(values.T), strict=True):
-            write(threads, column)
-        if strong:
+        values = load(threads, space, base(threads), dtype, len(writers), strong, offset)
+        for index, write in enumerate(writers):
+            write(threads, np.ascontiguousarray(values[:, index]))
+        if signals:
             threads.batch.polled = True
             threads.batch.clocks.observe(threads)
 
@@ -45,25 +55,23 @@ def load_values(site: Site) -> Action:
 @emulates("st", knows=f"{_WIDTHS} wb cg cs wt mmio")
 def store_values(site: Site) -> Action:
     """Write registers to memory."""
-    address, readers = site.address(0), site.sources(1)
+    (base, offset), readers = site.base_and_offset(0), site.sources(1)
     space, strong, data = site.match.slots[0].space, is_strong(site.match), site.operands[1]
     releases, size = "release" in site.match.flags, storage(site.match.types[0]).itemsize
 
     def run(threads: Threads) -> None:
         values = columns([read(threads) for read in readers])
-        store(threads, space, address(threads), values, strong)
+        store(threads, space, base(threads), values, strong, offset)
         if releases:
             threads.batch.clocks.fence(threads)
         if strong:
             threads.batch.clocks.signal(threads)
 
     def run_with_holes(threads: Threads) -> None:
-        addresses = address(threads)
-        routes(threads, space, addresses, size * len(readers), "writes")
+        routes(threads, space, base(threads), size * len(readers), "writes", offset)
         for index in kept:
-            store(
-                threads, space, addresses + index * size, readers[index](threads)[:, None], strong
-            )
+            values = readers[index](threads)[:, None]
+            store(threads, space, base(threads), values, strong, offset + index * size)
 
     items = data.items if isinstance(data, Vector) else ()
     kept = [index for index, item in enumerate(items) if not isinstance(item, Sink)]

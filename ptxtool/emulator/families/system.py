@@ -42,7 +42,7 @@ def _string(thread: Threads, address: int, most: int | None = None) -> str:
 
 
 def _signed(value: int, bits: int) -> int:
-    return (value + 2 ** (bits - 1)) % 2**bits - 2 ** (bits - 1)
+    return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
 
 class _Formatter:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from ptxtool.emulator.threads import Action, Threads
 from ptxtool.ir import TYPES, Address, Space, Vector
 
 _MODIFIERS = "1d 2d 3d 4d 5d tile bulk_group"
+_FIELDS: Mapping[str, tuple[Any, ...]] = RECORD.fields or {}
 _BOX_ALIGNMENT = 128
 _MAP_ALIGNMENT = 64
 _NAN = 0x7FF7
@@ -39,12 +40,12 @@ _NAN = 0x7FF7
 
 
 class Box(NamedTuple):
-    """One tile. `inside` has a row for each of its rows, and `index` the elements that it marks."""
+    """One tile. `inside` has a row for each of its rows, and `elements` indexes those it marks."""
 
     map: Descriptor
     region: Region
     inside: Array
-    index: Array
+    elements: Array
 
     def chunks(self, thread: Threads, address: Array, verb: str) -> Array:
         """Where the tile's chunks lie in shared memory, in the tile's order."""
@@ -118,7 +119,7 @@ def _load_tile(site: Site) -> Action:
         values = np.zeros(box.inside.shape, chunk(box.map.element_size))
         if box.map.nan_fill:
             values.view(np.uint16)[:] = _NAN
-        values[box.inside] = box.region.view(values.itemsize).take(box.index)
+        values[box.inside] = box.region.view(values.itemsize).take(box.elements)
         for address, barrier in blocks(thread):
             index = box.chunks(thread, address, "writes")
             deliver(thread, barrier, index, values.ravel().view(chunk(CHUNK)))
@@ -138,7 +139,7 @@ def _store_tile(site: Site) -> Action:
         thread.batch.shared.require_written(thread, agent, index[used], CHUNK)
         name, _, flush = box.map.element.partition(".")
         update = update_for(operation, TYPES[name], bool(flush)) if operation else None
-        write_global(thread, box.region, box.index, values[box.inside.ravel()], update)
+        write_global(thread, box.region, box.elements, values[box.inside.ravel()], update)
 
     return run
 
@@ -150,11 +151,11 @@ def copy_tile(site: Site) -> Behaviour:
     return one_by_one(_load_tile(site) if TRACKED in site.match.flags else _store_tile(site))
 
 
-@emulates("tensormap.replace", knows=f"tile {' '.join(RECORD.names or ())}")
+@emulates("tensormap.replace", knows=f"tile {' '.join(_FIELDS)}")
 def replace_field(site: Site) -> Action:
     """Change one field of a tensor map."""
     address, space = site.address(0), site.match.slots[0].space
-    field, start = (RECORD.fields or {})[site.match.first(*RECORD.names or ()) or ""][:2]
+    field, start, *_ = _FIELDS[site.match.first(*_FIELDS) or ""]
     dimension = site.literal(1) if len(site.operands) > 2 else 0
     value = site.source(len(site.operands) - 1, "b64" if field.base == U64 else "b32")
 

@@ -152,7 +152,7 @@ def match_values(site: Site) -> Behaviour:
 def _ordered(bits: Array) -> Array:
     """Maps floats to signed integers of the same order, and back."""
     values = signed(bits)
-    return (values ^ (values >> 31 & 0x7FFFFFFF)).view(U32)
+    return np.where(values < 0, bits ^ 0x7FFFFFFF, bits)
 
 
 def _reduction(match: Match) -> Callable[[Array, Array], Array]:

@@ -18,6 +18,7 @@ from ptxtool.emulator.arrays import (
     first,
     select,
     spread,
+    uniform,
 )
 from ptxtool.emulator.faults import Fault
 from ptxtool.emulator.memory.local import LocalMemory
@@ -58,27 +59,32 @@ def _place(threads: Threads, space: Space, address: int, size: int, verb: str) -
     return region, region.start
 
 
-def routes(threads: Threads, space: Space, addresses: Array, size: int, verb: str) -> list[Route]:
-    """Check accesses of `size` bytes, and sort them by the place that they go to."""
+def routes(
+    threads: Threads, space: Space, addresses: Array, size: int, verb: str, offset: int = 0
+) -> list[Route]:
+    """Check accesses of `size` bytes at `addresses + offset`, and sort them by their places."""
     batch = threads.batch
-    place: Place
-    if space is Space.SHARED or space is Space.LOCAL:
-        place = batch.shared if space is Space.SHARED else batch.local
-        offsets = addresses.astype(U32, copy=False)
+    if space is Space.SHARED:
+        index = batch.shared.locate(threads, addresses, size, verb, offset)
+        return [Route(batch.shared, threads, index)]
+    if space is Space.LOCAL:
+        offsets = addresses.astype(U32, copy=False) + uniform(offset)
+        return [Route(batch.local, threads, batch.local.locate(threads, offsets, size, verb))]
+    place, start = _place(threads, space, (int(addresses[0]) + offset) % (1 << 64), size, verb)
+    offsets = addresses - uniform(start - offset, U64)
+    if isinstance(place, Region) and place.admits(offsets, size, verb):
+        index = offsets.view(np.int64)
+        index >>= size.bit_length() - 1
+        return [Route(place, threads, index)]
+    addresses = addresses + uniform(offset, U64)
+    parts = classes(batch.kernel.memory.partition(addresses))
+    if len(parts) == 1:
         return [Route(place, threads, place.locate(threads, offsets, size, verb))]
-    place, start = _place(threads, space, int(addresses[0]), size, verb)
-    offsets = addresses - U64.type(start)
-    extent = place.size if isinstance(place, Region) else WINDOW_SIZE
-    if len(offsets) > 1 and offsets.max() >= extent:
-        parts = classes(batch.kernel.memory.partition(addresses))
-        if len(parts) > 1:
-            return [
-                routes(threads.subset(some), space, addresses[some], size, verb)[0]._replace(
-                    positions=some
-                )
-                for _, some in parts
-            ]
-    return [Route(place, threads, place.locate(threads, offsets, size, verb))]
+    return [
+        route._replace(positions=some)
+        for _, some in parts
+        for route in routes(threads.subset(some), space, addresses[some], size, verb)
+    ]
 
 
 def load(
@@ -88,12 +94,13 @@ def load(
     dtype: DType,
     count: int = 1,
     strong: bool = False,
+    offset: int = 0,
 ) -> Array:
     """A row of `count` elements for each thread, or one row for all. `strong` ones never race."""
     size = dtype.itemsize * count
     if probe := threads.batch.probe:
         probe.access(threads, addresses, None)
-    found = routes(threads, space, addresses, size, "reads")
+    found = routes(threads, space, addresses, size, "reads", offset)
     if len(found) == 1:
         values = found[0].place.read(threads, found[0].indices, size, strong)
     else:
@@ -104,7 +111,12 @@ def load(
 
 
 def store(
-    threads: Threads, space: Space, addresses: Array, values: Array, strong: bool = False
+    threads: Threads,
+    space: Space,
+    addresses: Array,
+    values: Array,
+    strong: bool = False,
+    offset: int = 0,
 ) -> None:
     """Store a row of elements for each thread, or one row for all, as one access each."""
     batch, size = threads.batch, values.itemsize * values.shape[1]
@@ -112,7 +124,7 @@ def store(
     if batch.probe and batch.probe.rehearsing:
         return
     chunks = np.ascontiguousarray(values).view(chunk(size)).reshape(-1)
-    for route in routes(threads, space, addresses, size, "writes"):
+    for route in routes(threads, space, addresses, size, "writes", offset):
         own = None if doubt is None else route.share(doubt)
         route.place.write(route.threads, route.indices, route.share(chunks), strong, own)
     batch.changes += 1

@@ -74,7 +74,8 @@ class Clocks:
 
     def column(self, kind: Column, warps: Array) -> Array:
         """The columns of these warps' agents."""
-        return kind * self._warps + warps % self._warps
+        columns: Array = kind * self._warps + warps % self._warps
+        return columns
 
     def kind(self, column: int) -> Column:
         """What sort of agent a column stands for."""

@@ -65,8 +65,10 @@ class Races:
         self._numbering = batch.numbering
         self._data = data
         self._cell = 0
-        self._writes = self._reads = self._older_reads = np.zeros(0, np.int64)
-        self._lowest = self._highest = np.zeros(0, np.int16)
+        records: Array = np.zeros(0, np.int64)
+        threads: Array = np.zeros(0, np.int16)
+        self._writes = self._reads = self._older_reads = records
+        self._lowest = self._highest = threads
         """The range of the threads behind a joint write."""
         self._log: list[tuple[Agent, Array, int, int]] = []
         self._last_write = self._last_read = 0
@@ -103,8 +105,9 @@ class Races:
         agent, cells = self._cells(agent, index, size)
         if values is not None:
             values = values.view(chunk(self._cell))
-        old, repeats = self._writes.take(cells), cells[:0]
+        old = repeats = cells[:0]
         if self._last_write >= self._clocks.settled:
+            old = self._writes.take(cells)
             repeats = self._unordered(agent, old)
             self._check_repeats(agent, cells, old, repeats, values)
         for table in (self._reads, self._older_reads) if recent_reads else ():
@@ -141,13 +144,17 @@ class Races:
         self._writes, self._reads, self._older_reads, self._lowest, self._highest = finer
 
     def _records(self, agent: Agent, time: int) -> Array:
-        columns = agent.columns
-        if columns is None:
-            columns = self._clocks.column(Column.WARP, self._numbering.warp[agent.lanes])
-        threads = agent.lanes % self._numbering.cluster_size
-        stamp = time << _TIME_SHIFT | agent.strong
-        records: Array = threads << _THREAD_SHIFT | columns << _COLUMN_SHIFT | stamp
-        return records
+        numbering = self._numbering
+        if "signatures" not in numbering.cache:
+            threads = numbering.all % numbering.cluster_size << _THREAD_SHIFT
+            warps = self._clocks.column(Column.WARP, numbering.warp)
+            numbering.cache["signatures"] = threads | warps << _COLUMN_SHIFT
+        records = numbering.cache["signatures"]
+        if agent.lanes is not numbering.all:
+            records = records.take(agent.lanes)
+        if agent.columns is not None:
+            records = records & (1 << _COLUMN_SHIFT) - 1 | agent.columns << _COLUMN_SHIFT
+        return records | (time << _TIME_SHIFT | agent.strong)
 
     def _flush(self) -> None:
         """Move the logged reads into the cells, keeping two from different threads in each."""
@@ -189,7 +196,7 @@ class Races:
         if clocks.asynchronous:
             queued = columns >= self._numbering.cluster_warps
             ordered = np.where(queued, known & (own | informed), ordered)
-        return positions[~ordered]
+        return positions.compress(~ordered)
 
     def _excused(self, agent: Agent, cells: Array, records: Array, positions: Array) -> Array:
         """Which reads may have been ordered after another of a joint write's threads."""

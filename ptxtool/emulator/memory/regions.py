@@ -74,6 +74,13 @@ class Region:
             self._views[size] = self.data[: self.size - self.size % size].view(chunk(size))
         return self._views[size]
 
+    def admits(self, offsets: Array, size: int, verb: str) -> bool:
+        """Whether `check` would pass accesses that are aligned to their size."""
+        # No offset is larger than all their bits together, which often spares a second pass.
+        bits, last = int(np.bitwise_or.reduce(offsets)), self.size - size
+        allowed = not bits % size and (self.writable or verb == "reads")
+        return allowed and (bits <= last or int(offsets.max()) <= last)
+
     def check(self, lanes: Array, offsets: Array, size: int, alignment: int, verb: str) -> None:
         """Stop unless every access, at an unsigned offset, is inside and aligned."""
         if int(offsets.max()) + size > self.size:

@@ -12,7 +12,18 @@ import numpy as np
 
 from ptxtool.diagnostics import Related, plural
 from ptxtool.emulator import rules
-from ptxtool.emulator.arrays import U8, Array, at, chunk, first, round_up, select, spread
+from ptxtool.emulator.arrays import (
+    U8,
+    U32,
+    Array,
+    at,
+    chunk,
+    first,
+    round_up,
+    select,
+    spread,
+    uniform,
+)
 from ptxtool.emulator.faults import Fault
 from ptxtool.emulator.garbage import UNSET, Origin, unset_read
 from ptxtool.emulator.memory.races import Agent, Races
@@ -25,6 +36,7 @@ if TYPE_CHECKING:
 
 RANK_SHIFT = 24
 OFFSET_MASK = (1 << RANK_SHIFT) - 1
+_SURVEYS = 8
 
 
 class UnsetRead(Exception):
@@ -38,6 +50,11 @@ class Extent(NamedTuple):
     start: int
     size: int
     dynamic: bool = False
+    zeroed: bool = False
+
+
+RESERVED = Extent("the system's shared memory", 64, 960, zeroed=True)
+"""What cooperative groups use for tiles of several warps. A kernel's variables follow it."""
 
 
 class SharedLayout:
@@ -58,6 +75,16 @@ class SharedLayout:
         )
 
 
+class _Survey(NamedTuple):
+    """What is known of an array of addresses, which it keeps alive so that its `id` stays its own."""
+
+    addresses: Array
+    low: int
+    high: int
+    aligned: bool
+    chunks: Array
+
+
 class SharedMemory:
     """Every block's bytes, end to end. `unset` is not zero where they were never written."""
 
@@ -66,8 +93,15 @@ class SharedMemory:
         self.layout = batch.kernel.layout.shared
         self.data: Array = np.zeros(batch.numbering.blocks * self.layout.stride, U8)
         self.unset: Array = np.full(len(self.data), UNSET, U8)
+        for _, start, size, _, zeroed in self.layout.extents:
+            if zeroed:
+                self.unset.reshape(-1, self.layout.stride)[:, start : start + size] = 0
         self.races = Races(batch, self.data)
         self._bases = batch.numbering.block * self.layout.stride
+        self._surveys: dict[tuple[int, int], _Survey] = {}
+        used = sum(each.size for each in self.layout.extents)
+        self._unused = len(self.unset) - batch.numbering.blocks * used
+        self._written: bool | None = None
 
     def view(self, size: int) -> Array:
         """The content in chunks."""
@@ -88,13 +122,42 @@ class SharedMemory:
         """Check accesses, and give the first byte of each. One lane or address stands for all."""
         return self._places(lanes, self._bases.take(lanes), addresses, size, alignment, verb)
 
-    def locate(self, threads: Threads, addresses: Array, size: int, verb: str) -> Array:
-        """The index of the chunk that each thread's access touches."""
+    def locate(
+        self, threads: Threads, addresses: Array, size: int, verb: str, offset: int = 0
+    ) -> Array:
+        """The index of the chunk that each thread's access touches, at `addresses + offset`."""
+        addresses = addresses.astype(U32, copy=False)
+        # A register's array that nobody owns never changes, so its survey serves each offset.
+        if threads.full and not threads.frame.owned and not offset % size:
+            survey = self._survey(addresses, size)
+            extent = bisect_right(self.layout.starts, survey.low + offset) - 1
+            inside = extent > 0 and survey.high + offset + size <= self.layout.ends[extent]
+            if inside and survey.aligned:
+                return survey.chunks + offset // size if offset else survey.chunks
+        addresses = addresses + uniform(offset)
         places = self._places(threads.lanes, threads.pick(self._bases), addresses, size, size, verb)
         if self._batch.numbering.cluster_blocks > 1:
             self._batch.service(Visits).note(threads, places // self.layout.stride)
         places >>= size.bit_length() - 1
         return places
+
+    def _survey(self, addresses: Array, size: int) -> _Survey:
+        survey = self._surveys.get((id(addresses), size))
+        if survey is None:
+            if len(self._surveys) >= _SURVEYS:
+                self._surveys.clear()
+            chunks = self._bases + addresses
+            chunks >>= size.bit_length() - 1
+            aligned = not int(np.bitwise_or.reduce(addresses)) % size
+            survey = _Survey(addresses, int(addresses.min()), int(addresses.max()), aligned, chunks)
+            self._surveys[id(addresses), size] = survey
+        return survey
+
+    def _all_written(self, accesses: int) -> bool:
+        """Whether no variable has an unwritten byte; looked into only when that is cheap."""
+        if self._written is None and len(self.unset) <= 32 * accesses:
+            self._written = bool(np.count_nonzero(self.unset) == self._unused)
+        return bool(self._written)
 
     def _places(
         self, lanes: Array, bases: Array, addresses: Array, size: int, alignment: int, verb: str
@@ -145,8 +208,9 @@ class SharedMemory:
     def fetch(self, agent: Agent, index: Array, size: int) -> Array:
         """The chunks at checked indices, for an instruction that can be repeated."""
         probe, values = self._batch.probe, self.view(size).take(index)
-        unset = self.unset.view(chunk(size)).take(index).view(U8)
-        if np.count_nonzero(unset):
+        if not self._all_written(len(index)) and np.count_nonzero(
+            unset := self.unset.view(chunk(size)).take(index).view(U8)
+        ):
             if probe is None:
                 raise UnsetRead
             if probe.rehearsing:
@@ -176,22 +240,27 @@ class SharedMemory:
         """Store threads' chunks at checked indices."""
         self.deposit(Agent(threads.pc, threads.lanes, strong), index, values)
         if doubt is not None:
-            bits = np.ascontiguousarray(doubt).view(values.dtype).reshape(-1)
-            self.unset.view(values.dtype)[index] = bits
+            self.mark(index, np.ascontiguousarray(doubt).view(values.dtype).reshape(-1))
+
+    def mark(self, index: Array, bits: Array) -> None:
+        """Set which bits of some chunks are as good as unwritten."""
+        if not self._written or bits.view(U8).any():
+            self.unset.view(bits.dtype)[index] = bits
+            self._written = None
 
     def modify(self, threads: Threads, agent: Agent, index: Array, size: int, blind: bool) -> None:
         """Check an atomic update, which needs no earlier value if it is `blind`."""
         self.races.write(agent, index, size, None)
         if not blind:
             self.require_written(threads, agent, index, size)
-        self.unset.view(chunk(size))[index] = np.zeros(1, chunk(size))
+        self.mark(index, np.zeros(1, chunk(size)))
 
     def deposit(self, agent: Agent, index: Array, values: Array) -> None:
         """Store chunks at checked indices."""
         values = spread(values, len(index))
         self.races.write(agent, index, values.itemsize, values)
         self.data.view(values.dtype)[index] = values
-        self.unset.view(values.dtype)[index] = np.zeros(1, values.dtype)
+        self.mark(index, np.zeros(1, values.dtype))
 
 
 class Visits(Service):
