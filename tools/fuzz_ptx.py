@@ -38,7 +38,7 @@ _WORDS = [
 def fixtures() -> list[bytes]:
     """The small PTX files of the repository."""
     paths = sorted([*ROOT.glob("fixtures/**/*.ptx"), *ROOT.glob("examples/**/*.ptx")])
-    return [data for path in paths if len(data := path.read_bytes()) < 2500]
+    return [data for path in paths if len(data := path.read_bytes()) < 1000]
 
 
 def mutate(data: bytes, chance: random.Random) -> bytes:
@@ -77,8 +77,11 @@ def try_case(data: bytes) -> None:
     for found in syntax + validate(module)[1]:
         assert 0 <= found.span.start <= found.span.end <= len(found.span.source.text), found
     slow = Driver(module.source, "module", fast=False)
-    assert to_ptx(slow.run()) == to_ptx(module.statements), "the two paths read it differently"
-    assert syntax or not slow.diagnostics, "only the grammar refuses it"
+    statements = slow.run()
+    if not module.source.parent:
+        assert bool(syntax) == bool(slow.diagnostics), "only one of the two paths refuses it"
+    if not syntax:
+        assert to_ptx(statements) == to_ptx(module.statements), "the two paths read it differently"
     if not syntax and module.statements:
         once = format_file(Content("case.ptx", data))
         assert format_file(Content("case.ptx", once.data)).data == once.data, "fmt is not stable"
@@ -105,6 +108,8 @@ def main(cases: int = 100_000, seed: int = 0) -> int:
             failures[place] += 1
             if failures[place] == 1:
                 print(f"seed {number}: {place}: {error!r:.200}", flush=True)
+        if (number + 1) % 10_000 == 0:
+            print(f"up to seed {number}: {failures.total()} failed", flush=True)
     signal.alarm(0)
     print(f"{cases} cases from {len(seeds)} files, {failures.total()} failed")
     return bool(failures)

@@ -159,6 +159,7 @@ class Actions(OperandActions):
     def __init__(self, source: Source, placeholders: bool) -> None:
         super().__init__(source, placeholders)
         self.comments: list[ir.Comment] = []
+        self.unread: set[str] = set()
 
     def module(self) -> list[ir.Statement]:
         return []
@@ -262,6 +263,9 @@ class Actions(OperandActions):
         return self.wide_number(length) if length else None
 
     def declarator(self, name: Token, shape: list[int | None], value: Any = None) -> _Declarator:
+        if self.spoilt:
+            self.unread.add(name.text)
+            value = None
         return _Declarator(name, {"shape": tuple(shape), "initialiser": value})
 
     def name_range(self, name: Token, count: int) -> _Declarator:

@@ -26,7 +26,7 @@ class Driver:
         self.actions = Actions(source, placeholders=start == "body")
         self.runs = Runs(source, placeholders=start == "body") if fast else None
         self.diagnostics = self.actions.diagnostics
-        self.unread: set[str] = set()
+        self.unread = self.actions.unread
         # The stack: each entry's state, its value, and where its text begins.
         self.states = [STARTS[start]]
         self.values: list[Any] = [None]

@@ -53,7 +53,7 @@ def recover(failure: Failure) -> Outcome:
     """What to report and how to go on."""
     text, token = failure.source.text, failure.token
     before = list(takewhile(lambda t: t.start < token.start, tokens(text, failure.began)))
-    if token.kind == END and (failure.opened is not None or not before):
+    if token.kind == END and (failure.opened is not None or not before or _is_head(before)):
         return Outcome(None if failure.made_up else _truncated(failure, before), None)
     diagnostic, certain = explain(failure.source, before, token, failure.expected)
     if not certain:
@@ -111,6 +111,8 @@ def _open_braces(failure: Failure, position: int) -> int:
 def _end_statement(failure: Failure, before: list[Token]) -> Outcome | None:
     """A `;` is missing at the end of a line, or before `}` or another instruction."""
     text, every = failure.source.text, [*before, failure.token]
+    if failure.token.text == ";":
+        return None
     if _open_braces(failure, failure.began) < 0 and _is_head(before):
         return None  # It is the body's `{` that is missing.
     for count in range(len(before), max(len(before) - 12, 0), -1):
@@ -240,6 +242,9 @@ def _skip(failure: Failure, before: list[Token], diagnostic: Diagnostic) -> Outc
     """Leave the statement out, but for a body that it opens."""
     skipped = [*before, *_rest_of_statement(failure, before)]
     last, opening = skipped[-1], []
+    at_end = next(tokens(failure.source.text, last.end)).kind == END
+    if at_end and failure.opened is not None and last.text not in ";}":
+        return Outcome(_truncated(failure, skipped), None)
     if last.text == "{" and LISTS[failure.states[-1]] == "body":
         opening = [last]
     elif last.text == "{" and LISTS[failure.states[-1]] == "module":

@@ -122,10 +122,11 @@ class Runs:
                     operands = tuple(map(operand, _TOP_LEVEL_COMMA.split(rest)))
                 else:
                     operands = tuple(map(operand, rest.split(",")))
-                if guard and not isinstance(guard := operand(guard), ir.Name | ir.Not):
+                test = operand(guard) if guard else None
+                if test and not isinstance(test, ir.Name | ir.Not):
                     break
                 start, end = found.span(_INSTRUCTION)
-                append(instruction(spellings[spelling], operands, guard, source, start, end))
+                append(instruction(spellings[spelling], operands, test, source, start, end))
                 position = end
         except _UnsureError:
             pass

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-GOOD = '// a\n.version 8.0\n.target sm_80\n.entry k()\n{\n    .pragma "nounroll";\n    ret;\n}\n'
+GOOD = '// a\n.version 8.0\n.target sm_80\n\n.entry k()\n{\n    .pragma "nounroll";\n    ret;\n}\n'
 BAD = GOOD.replace("ret", "rett")
 BANNER = "\nFatbin ptx code:\n================\narch = sm_80\ncode version = [8,0]\n\n"
 STORAGE = {
@@ -43,7 +43,7 @@ def test_storage_changes_no_finding_and_is_an_error_only_if_ptxas_says(store, ch
 
 def test_each_module_of_a_dump_is_checked(check, cli, assemble):
     found = check((BANNER + GOOD + BANNER + BAD).encode())
-    assert [each[:2] for each in found] == [(1, "encoding"), (27, "unknown-instruction")]
+    assert [each[:2] for each in found] == [(1, "encoding"), (29, "unknown-instruction")]
     assert check((BANNER + GOOD).encode(), "--fix") == []
     assemble(check.path.read_bytes())
 

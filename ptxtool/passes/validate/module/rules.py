@@ -78,11 +78,15 @@ Example:
 ```ptx
 .version 7.0
 .target sm_90
+.address_size 64
+.entry k() { ret; }
 ```
 Use instead:
 ```ptx
 .version 7.8
 .target sm_90
+.address_size 64
+.entry k() { ret; }
 ```
 """,
 )

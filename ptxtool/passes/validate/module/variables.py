@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from ptxtool.diagnostics import Diagnostic
-from ptxtool.ir import Kind, Space, Variable
+from ptxtool.ir import Kind, Space, Variable, Vector
 from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.features import Header
 from ptxtool.passes.validate.module.initialisers import check_initialiser
@@ -109,9 +109,7 @@ def _type(variable: Variable, _: Place) -> _Problem | None:
 def _shape(variable: Variable, place: Place) -> _Problem | None:
     if not all(variable.shape[1:]):
         return f"only the first dimension of `{variable.name}` may be empty", None
-    sized = variable.linkage == "extern" or getattr(
-        variable.initialiser, "items", variable.initialiser
-    )
+    sized = variable.linkage == "extern" or variable.initialiser not in (None, Vector(()))
     if is_open(variable) and not sized and place is not Place.FUNCTION_HEAD:
         advice = "give it a size"
         if variable.space is Space.SHARED:
