@@ -31,6 +31,12 @@ def value(bits, name):
     """What a code stands for, as a Python float."""
     if name == "ue8m0":
         return math.nan if bits == 255 else 2.0 ** (bits - 127)
+    if name == "ue5m3":
+        return (
+            math.nan
+            if bits == 255
+            else (8 * (bits > 7) + bits % 8) * 2.0 ** (max(bits // 8, 1) - 18)
+        )
     exponent, fraction = FORMATS[name]
     bits >>= 13 * (name == "tf32")
     sign = -1.0 if bits >> exponent + fraction & 1 else 1.0

@@ -80,7 +80,7 @@ def between_floats(words, *sources):
         ("cvt .rn|.rz|.rn.relu .satfinite .e4m3x2|.e5m2x2|.e3m2x2|.e2m3x2|.e2m1x2 .f32", "a, b"),
         ("cvt.rn.satfinite .e4m3x2|.e5m2x2|.e2m1x2 .f16x2|.bf16x2", "a"),
         ("cvt.rn |.relu .f16x2 .e4m3x2|.e5m2x2|.e3m2x2|.e2m3x2|.e2m1x2", "a"),
-        ("cvt.rn.bf16x2.ue8m0x2", "a"),
+        ("cvt.rn .bf16x2.ue8m0x2|.bf16x2.ue5m3x2|.f16x2.ue5m3x2", "a"),
         ("cvt.rn |.satfinite .scaled::n2::ue8m0.bf16x2 .e4m3x2|.e2m1x2", "a, b"),
     ],
 )
@@ -108,10 +108,15 @@ def test_fixed_point():
     def reference(a, b):
         return code(value(a, "f32")) << 8 | code(value(b, "f32"))
 
+    def scaled(a, b, scales):
+        low, high = values(scales, "ue8m0x2")
+        return code(value(a, "f32") / high) << 8 | code(value(b, "f32") / low)
+
     def widened(a):
         return [number(a, "s8") / 64, number(a >> 8, "s8") / 64]
 
     check("cvt.rn.satfinite.s2f6x2.f32 d, a, b;", reference, 256)
+    check("cvt.rn.satfinite.scaled::n2::ue8m0.s2f6x2.f32 d, a, b, c;", scaled, 256)
     check("cvt.rn.bf16x2.s2f6x2 d, a;", widened, same=identical("bf16x2"))
 
 

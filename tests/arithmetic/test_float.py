@@ -245,6 +245,18 @@ def test_set(types, true):
     check(f"set.lt.{types} d, a, b;", reference)
 
 
+@pytest.mark.parametrize("type", ["u8", "s8", "u16", "s16"])
+def test_set_on_packed_integers(type):
+    width = int(type[1:])
+
+    def reference(a, b):
+        places = range(0, 32, width)
+        less = [at for at in places if number(a >> at, type) < number(b >> at, type)]
+        return sum(2**width - 1 << at for at in less)
+
+    check(f"set.lt.{type}x{32 // width} d, a, b;", reference)
+
+
 def test_selection():
     check("selp.b64 d, a, b, c;", lambda a, b, c: a if c else b)
     for words in (["s32"], ["f32"], ["ftz", "f32"]):

@@ -77,7 +77,9 @@ class Format:
         size = codes & (self.sign - 1)
         exponent = np.maximum(size >> self.fraction_bits, 1)
         digits = size - (exponent - 1 << self.fraction_bits)
-        values = np.ldexp(digits.astype(np.float64), exponent - self.bias - self.fraction_bits)
+        values: Array = np.ldexp(
+            digits.astype(np.float64), exponent - self.bias - self.fraction_bits
+        )
         values[size > self.largest] = np.nan
         values[size == self.infinity] = np.inf
         values[codes & self.sign != 0] *= -1

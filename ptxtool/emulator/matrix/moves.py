@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptxtool.emulator import rules
 from ptxtool.emulator.arrays import U8, U32, U64, Array, DType, select, spread, uniform
 from ptxtool.emulator.families.warp import warp_wide
+from ptxtool.emulator.faults import Fault
 from ptxtool.emulator.matrix import layouts
 from ptxtool.emulator.matrix.layouts import WARP, Layout, Shape
 from ptxtool.emulator.matrix.product import elements, pack, read_fragment, write_fragment
@@ -129,13 +131,18 @@ class _Strided:
         self._address = site.address(pointer)
         lines, length = self.layout.size
         self._stride = site.source(2) if len(match.slots) > 2 else constant(uniform(length))
+        self._alignment = min(_ROW_BYTES, layout.rows.shape[1] * self.bits // 8)
         words = length * self.bits // (8 * self.word.itemsize)
         self._lines, self._words = divmod(np.arange(lines * words).reshape(-1, 1, WARP), words)
 
     def addresses(self, threads: Threads) -> Array:
-        """`[turn, thread]`"""
+        """`[turn, thread]`. A GPU may move a lane's share of a line in one access."""
         start = spread(self._address(threads), threads.count).reshape(-1, WARP)
         stride = spread(self._stride(threads), threads.count).reshape(-1, WARP).view(np.int32)
+        size = self._alignment
+        if (wrong := (start % size != 0) | (stride * self.bits % (8 * size) != 0)).any():
+            message = f"moves a matrix whose address or stride is not a multiple of {size} bytes"
+            raise Fault(rules.MISALIGNED, message, int(threads.lanes[wrong.argmax()]))
         offsets = self._lines * stride * self.bits // 8 + self._words * self.word.itemsize
         addresses: Array = start + offsets.astype(start.dtype)
         return addresses.reshape(-1, threads.count)
