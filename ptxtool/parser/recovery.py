@@ -57,7 +57,15 @@ def recover(failure: Failure) -> Outcome:
         return Outcome(None if failure.made_up else _truncated(failure, before), None)
     diagnostic, certain = explain(failure.source, before, token, failure.expected)
     if not certain:
-        for strategy in (_end_statement, _close_scopes, _open_function, _insert, _delete):
+        for strategy in (
+            _end_label,
+            _open_parameters,
+            _end_statement,
+            _close_scopes,
+            _open_function,
+            _insert,
+            _delete,
+        ):
             if outcome := strategy(failure, before):
                 return outcome
     if token.kind == END:
@@ -106,6 +114,34 @@ def _open_braces(failure: Failure, position: int) -> int:
     """How many scopes the text from a position on would leave open, by a count of its braces."""
     text, depth = failure.source.text, sum(state in LISTS for state in failure.states) - 1
     return depth + text.count("{", position) - text.count("}", position)
+
+
+def _end_label(failure: Failure, before: list[Token]) -> Outcome | None:
+    """A name that cannot be an opcode stands alone on its line: it lacks a label's `:`."""
+    text = failure.source.text
+    if not before or before[0].kind != "NAME" or before[0].text[0].islower():
+        return None
+    name, following = [*before, failure.token][:2]
+    mended = [name, invented(":", name.end)]
+    if starts_line(text, following.start) and _completes(failure, mended, name.end, 2):
+        return _missing(failure, mended, name.end)
+    return None
+
+
+def _open_parameters(failure: Failure, before: list[Token]) -> Outcome | None:
+    """A function's parameters follow its name with no `(`."""
+    mended = [*before, invented("(", failure.token.start)]
+    if _is_head(before) and _completes(failure, mended, failure.token.start):
+        return _missing(failure, mended, failure.token.start)
+    return None
+
+
+def _missing(failure: Failure, mended: list[Token], resume: int) -> Outcome:
+    """The outcome of putting in the last of the mended tokens."""
+    last, mark = mended[-2:]
+    message = f"a `{mark.text}` is missing after `{last.text[:40]}`"
+    found = Diagnostic(rules.SYNTAX, Span(failure.source, last.start, last.end), message)
+    return _guess(found, resume, mended)
 
 
 def _end_statement(failure: Failure, before: list[Token]) -> Outcome | None:
@@ -194,14 +230,12 @@ def _insert(failure: Failure, before: list[Token]) -> Outcome | None:
     if _is_head(before) and _open_braces(failure, failure.began) < 0:
         marks.append("{")
     for count, mark in product(range(len(before), max(len(before) - 3, 0), -1), marks):
-        last, following = every[count - 1], every[count]
+        following = every[count]
         if mark in ",{" and count < len(before):
             continue
         mended = [*before[:count], invented(mark, following.start)]
         if _completes(failure, mended, following.start):
-            message = f"a `{mark}` is missing after `{last.text[:40]}`"
-            found = Diagnostic(rules.SYNTAX, Span(failure.source, last.start, last.end), message)
-            return _guess(found, following.start, mended)
+            return _missing(failure, mended, following.start)
     return None
 
 
@@ -234,7 +268,8 @@ def _declared(statement: list[Token]) -> frozenset[str]:
     first = statement[0].text
     if first[0] in ".#" or f".{first}" in KEYWORDS or len(statement) < 3:
         names |= {each.text for each in statement if each.kind == "NAME" or each.text in _ONE_LINE}
-    names |= {f"{name.text}<" for name, mark in pairwise(statement) if mark.text == "<"}
+    ranges = (name.text for name, mark in pairwise(statement) if mark.text in ("<", ">"))
+    names |= {f"{name.rstrip('0123456789')}<" for name in ranges}
     return frozenset(names)
 
 

@@ -71,6 +71,8 @@ def test_constants_fold_to_the_bytes_that_ptxas_stores(assemble):
         ("ld.b32 %r0, [%r1;\nmov.b32 %x, 1;", [(7, "syntax"), (8, "undeclared-name")]),
         ("}\nmov.b32 %r0, 1;\nmov.b32 %r1, 1;", [(8, "syntax")]),
         ("#define N 4\nmov.b32 %r0, N;", [(7, "needs-preprocessor")]),
+        ("bra L;\nL\nmov.b32 %r0, 1;", [(8, "syntax")]),
+        (".reg .b32 %q4>;\nmov.b32 %q0, 1;", [(7, "syntax")]),
         ("/* open", [(7, "unexpected-end")]),
     ],
 )
