@@ -4,7 +4,7 @@
   description: Find errors and hazards in PTX, in CUDA inline asm and in Python kernels.
   entry: ptxtool check --force-exclude
   language: python
-  files: (?i)\.(ptx|cu|cuh|py)$
+  files: (?i)\.(ptx|cu|cuh|h|hpp|py)$
   require_serial: true
   additional_dependencies: &light
     - --no-deps

@@ -52,7 +52,22 @@ def _check_ptx(source: Content | Source, options: Options) -> Report:
     return report
 
 
-_CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {"ptx": _check_ptx}
+def _check_cuda(source: Content | Source, options: Options) -> Report:
+    from ptxtool.parser.encoding import decode_plain
+
+    text = source if isinstance(source, Source) else decode_plain(source.name, source.data)
+    if "asm" not in text.text:
+        return Report()
+    from ptxtool.passes.contract import check_cuda
+
+    outcome = check_cuda(text, options.archs)
+    return Report(outcome.diagnostics, ["asm statement"] * outcome.skipped)
+
+
+_CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {
+    "ptx": _check_ptx,
+    "cuda": _check_cuda,
+}
 """How each of `load.LANGUAGES` is checked. A checker imports its front end when it is called."""
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeAlias
 
-from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source
+from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source, Span
 from ptxtool.ir import Module, Target
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Printable(Protocol):
 Input: TypeAlias = str | os.PathLike[str] | Printable | Content | Source | Module
 """PTX text, a path, a file already read or decoded, or a module."""
 
-LANGUAGES = {".ptx": "ptx"}
+LANGUAGES = {".ptx": "ptx"} | dict.fromkeys((".cu", ".cuh", ".h", ".hpp"), "cuda")
 """The language of each suffix that is looked for in a folder. Any other file is read as PTX."""
 
 
@@ -104,7 +104,18 @@ def _ptx_module(source: Content | Source, target: Target | None) -> Module:
     return module
 
 
-_READERS: dict[str, Callable[[Content | Source, Target | None], Module]] = {"ptx": _ptx_module}
+def _cuda_module(source: Content | Source, target: Target | None) -> Module:
+    from ptxtool.parser.rules import NOT_PTX
+
+    place = Span(Source(source.name, ""), 0, 0)
+    help = "compile it with `nvcc -ptx` first; only `check` reads its inline asm"
+    raise PtxError([Diagnostic(NOT_PTX, place, "this is CUDA C++, not PTX", help)])
+
+
+_READERS: dict[str, Callable[[Content | Source, Target | None], Module]] = {
+    "ptx": _ptx_module,
+    "cuda": _cuda_module,
+}
 """How each language becomes a module. A reader imports its front end when it is called."""
 
 

@@ -42,6 +42,13 @@ _BANNER = (
 _MODULE_START = "// Fatbin ptx code:"
 
 
+def decode_plain(name: str, data: bytes) -> Source:
+    """The text of a file in another language than PTX, whose compiler judges how it is stored."""
+    mark, codec = _codec(data)
+    errors = "surrogateescape" if codec == "utf-8" else "replace"
+    return Source(name, data[len(mark) :].decode(codec, errors))
+
+
 def _codec(data: bytes) -> tuple[bytes, str]:
     """The byte-order mark, if any, and the encoding."""
     for mark, codec in _MARKS:

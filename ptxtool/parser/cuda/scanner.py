@@ -32,7 +32,7 @@ class Scan:
 
 @dataclass(slots=True)
 class _Choice:
-    """An open `#if` or target macro: whether this branch is compiled, and whether none before was."""
+    """An open `#if` or target macro: whether this branch is compiled, and none before it."""
 
     reached: Truths
     open: Truths
@@ -70,7 +70,7 @@ class _Scanner:
         self._calls: list[_TargetCall] = []
         self._parentheses = 0
         self._braces = 0
-        self._head: list[str] = []
+        self._head: list[Token] = []
         self._routine: Routine | None = None
         self._unsure = False
 
@@ -122,7 +122,7 @@ class _Scanner:
             # The guards that count for a macro's body are those where it is used.
             body = _Scanner(self._source, (), self.found) if _has_asm(rest) else None
             if body:
-                body._enter(Routine([rest[0].text, "("], macro=True))
+                body._enter(Routine(rest, macro=True))
                 body.run(rest[1:])
             else:
                 self.found.strings += [token for token in rest if token.kind == "string"]
@@ -144,12 +144,12 @@ class _Scanner:
             self._unsure |= text.startswith("__CUDA_ARCH")
             if self._braces <= 0 and not self._routine.macro:
                 self._routine, self._head = None, []
-        elif text == "{" and (not _CONTAINERS.intersection(self._head) or ")" in self._head[-3:]):
+        elif text == "{" and _opens_function(self._head):
             self._enter(Routine(self._head))
         elif text in ("{", "}", ";"):
             self._head = []
         else:
-            self._head.append(text)
+            self._head.append(token)
 
     def _target_macros(self, token: Token, before: Token | Directive) -> None:
         """`NV_IF_TARGET(test, then, else)` and `NV_DISPATCH_TARGET(test, then, test, then...)`."""
@@ -206,6 +206,11 @@ class _Scanner:
         if not self._unsure:
             statement.archs = tuple(a for a, sure in zip(self._archs, answers, strict=True) if sure)
         self.found.statements.append(statement)
+
+
+def _opens_function(head: list[Token]) -> bool:
+    words = [token.text for token in head]
+    return not _CONTAINERS.intersection(words) or ")" in words[-3:]
 
 
 def _has_asm(body: list[Token]) -> bool:

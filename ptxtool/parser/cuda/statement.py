@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from ptxtool.diagnostics import Source, Span
@@ -23,33 +25,46 @@ class Binding(NamedTuple):
     output: bool
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Routine:
     """A function's body, or a macro's: the words before it, and its tokens outside any asm."""
 
-    head: list[str]
+    head: list[Token]
     tokens: list[Token] = field(default_factory=list)
     macro: bool = False
 
+    @cached_property
+    def _name_index(self) -> int | None:
+        """The first word before a `(` that is not an attribute's."""
+        for index, (word, following) in enumerate(pairwise(self.head)):
+            if following.text == "(" and word.kind == "word" and not word.text.endswith("__"):
+                return index
+        return None
+
     @property
     def name(self) -> str | None:
-        """The last word before a `(` that is not an attribute's."""
-        pairs = zip(self.head, self.head[1:], strict=False)
-        names = [a for a, b in pairs if b == "(" and a.isidentifier() and not a.endswith("__")]
-        return names[0] if names else None
+        """The function's name."""
+        return None if self._name_index is None else self.head[self._name_index].text
+
+    @property
+    def parameters(self) -> list[Token]:
+        """What stands between the parentheses after the name."""
+        rest = [] if self._name_index is None else self.head[self._name_index + 2 :]
+        return list(takewhile(lambda token: token.text != ")", rest))
 
     @property
     def on_device(self) -> bool:
         """Whether it is compiled for the GPU alone."""
-        return "__host__" not in self.head and bool({"__device__", "__global__"} & set(self.head))
+        words = {token.text for token in self.head}
+        return "__host__" not in words and bool({"__device__", "__global__"} & words)
 
 
 @dataclass(slots=True, eq=False)
 class Statement:
     """One `asm(...)`. `archs` are the GPUs asked about that surely compile it.
 
-    `sections` is how many of the lists after the template are written, and `closing` is where
-    its `)` stands, or the end of the last token before it.
+    `sections` is how many of the lists after the template are written, and `closing` is the end of
+    the last token before its `)`.
     """
 
     keyword: Span
@@ -64,7 +79,7 @@ class Statement:
 
 
 def read_statement(source: Source, head: list[Token], inside: list[Token]) -> Statement | None:
-    """A statement from the tokens before and between its parentheses; `None` if a macro makes part."""
+    """From the tokens before and between its parentheses; `None` if a macro makes a part."""
     strings, *lists = split(inside, ":")
     if not strings or any(token.kind != "string" for token in strings) or len(lists) > 3:
         return None

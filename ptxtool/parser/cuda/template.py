@@ -12,9 +12,8 @@ from ptxtool.parser.cuda.tokens import Token
 
 _CHARACTER = re.compile(r"\\(?:(\r?\n)|([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))|(.)", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "v": " ", "f": " "}
-_COMMENT = r"//[^\n]*|/\*.*?\*/"
-_PERCENT = re.compile(rf"{_COMMENT}|%(?:(\d+)|\[(\w+)\]|([%=])|([A-Za-z_$][\w$]*))", re.DOTALL)
-_BRACE = re.compile(rf"{_COMMENT}|[{{}}]", re.DOTALL)
+_PERCENT = re.compile(r"%(?:(\d+)|\[(\w+)\]|([%=])|([A-Za-z_$][\w$]*))")
+_BRACE = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|[{}]", re.DOTALL)
 _LITERAL = re.compile(r"-?(?:0[xX][0-9a-fA-F]{1,16}|[1-9]\d{0,18}|0)(?=[uUlL]*$)")
 
 
@@ -91,7 +90,7 @@ def _replacement(statement: Statement, template: Template, found: re.Match[str])
     span = Span(template.source, *found.span()).in_file()
     if number or name:
         names = [operand.name for operand in statement.operands]
-        index = names.index(name) if name in names else int(number[:9]) if number else len(names)
+        index = int(number[:9]) if number else [*names, name].index(name)
         if index >= len(names):
             template.unbound.append(span)
             return None

@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 _BLOCK_COMMENT = r"/\*.*?(?:\*/|\Z)"
 _LINE_COMMENT = r"//(?:\\\r\n|\\.|[^\r\n])*+"
-_STRING = r"""(?:u8|[uUL])?(?:R"(?P<d>[^\s()\\]{0,16})\(.*?(?:\)(?P=d)"|\Z)|"(?:\\\r\n|\\.|[^"\\\r\n])*+"?)"""
+_RAW_STRING = r'R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)'
+_PLAIN_STRING = r'"(?:\\\r\n|\\.|[^"\\\r\n])*+"?'
+_STRING = rf"(?:u8|[uUL])?(?:{_RAW_STRING}|{_PLAIN_STRING})"
 _TOKEN = re.compile(
     rf"""(?:[^\S\r\n]|\\\r?\n|{_BLOCK_COMMENT}|{_LINE_COMMENT})*+
     (?: (?P<string>{_STRING})
