@@ -49,6 +49,7 @@ def test_addresses_in_initialisers(trip):
     "top",
     [
         ".global .u32 g; .global .u8 part[2] = {0xFF(g), 0xFF00(g)};",
+        ".global .u64 itself = generic(itself);",
         ".visible .func fn() .abi_preserve 8 { ret; }",
     ],
 )

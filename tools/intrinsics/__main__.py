@@ -29,7 +29,7 @@ MACHINES: list[Machine] = [
 
 NEUTRAL = re.compile(
     r"\.(row|col|r[nzmp]i?|ftz|sat|relu|satfinite|trans|x\d+|[1-5]d|[xyzw]|add|min|max|inc|dec|and"
-    r"|or|xor|collector::[\w:]+|L2::cache_hint|pack::16b|unpack::16b|e\dm\d|cta_group::\d"
+    r"|or|xor(?!\.popc)|collector::[\w:]+|L2::cache_hint|pack::16b|unpack::16b|e\dm\d|cta_group::\d"
     r"|\d+x\d+b\w*|ashift|sp)\b|(?<=envreg)\d+|(?:(?<=^tex)|(?<=^suld)|(?<=^sust)|(?<=^tld4))\..*"
 )
 """Words that seldom change which targets have an intrinsic: rows that differ in no other are

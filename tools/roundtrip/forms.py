@@ -15,7 +15,7 @@ import click
 
 from ptxtool.api.load import load_program
 from ptxtool.diagnostics import PtxError
-from ptxtool.ir import BUILDABLE, Target, Version
+from ptxtool.ir import BUILDABLE, Integer, Real, Target, Version
 from ptxtool.isa.samples import Sample, sample_of, samples
 from ptxtool.passes.lower.module import lower_program
 from ptxtool.passes.lower.signatures import every_intrinsic, key
@@ -62,7 +62,8 @@ EQUIVALENTS = {
     r"ldu\.global\.\D(\d+)": r"ldu.global.b\1",
     r"shf\..*": "shf.l.wrap.b32 shf.r.wrap.b32",
     r"shr\.s(\d+)": r"shr.s\1 shr.s32",
-    r"exit": "ret",
+    r"(alloca|stacksave)\..*": r"\1.u64",
+    r"exit|stackrestore.*": "ret",
 }
 """What may stand for an instruction that became an intrinsic; each rewrite builds on the last."""
 
@@ -140,7 +141,10 @@ def _batch(batch: list[Sample], header: tuple[Version, Target], guarded: bool) -
     choices = [c for c in lowered.choices if text.startswith(" // sample", c.step.instruction.end)]
     outcomes = []
     for sample, choice, body in zip(batch, choices, ptx.split(".entry")[1:], strict=True):
-        lost = choice.way is not Way.INSTRUCTION and not _is_there(sample.match.spelling, body)
+        constant = any(isinstance(each, Integer | Real) for each in sample.operands)
+        folds = constant and choice.way is Way.INTRINSIC and not sample.match.effects
+        kept = choice.way is not Way.INSTRUCTION and not folds
+        lost = kept and not _is_there(sample.match.spelling, body)
         if not lost or not refusal(top + _kernel(0, sample, guarded), header[1]):
             outcomes.append(Outcome(sample, choice, "it is not in LLVM's PTX" if lost else None))
     return outcomes

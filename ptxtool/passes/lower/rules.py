@@ -9,9 +9,10 @@ NOT_IN_LLVM = Rule(
     """A declaration that LLVM IR cannot express.
 
     Every instruction can be lowered, but a few declarations have no counterpart that keeps their
-    binary interface: an initialiser that holds only part of an address, a kernel parameter of type
-    `.texref`, `.samplerref` or `.surfref`, and `.abi_preserve` or `.attribute(.unified)` on a
-    function that other modules see. Build such a module directly, without `--via-llvm`.
+    binary interface: an initialiser that holds only part of an address or that leads back to its
+    own variable, a kernel parameter of type `.texref`, `.samplerref` or `.surfref`, and
+    `.abi_preserve` or `.attribute(.unified)` on a function that other modules see.
+    Build such a module directly, without `--via-llvm`.
     """,
 )
 

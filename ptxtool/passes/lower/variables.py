@@ -1,6 +1,7 @@
 """Variables that live outside functions, with their initialisers; and the names of all globals."""
 
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
 from ptxtool.ir import (
@@ -16,6 +17,7 @@ from ptxtool.ir import (
     Space,
     Variable,
     Vector,
+    leaves,
 )
 from ptxtool.ir.printer import to_ptx
 from ptxtool.passes.lower.abi import not_in_llvm
@@ -178,8 +180,23 @@ class Variables:
         kind = f"{linkage(variable)}{space} externally_initialized global"
         return f"{pointer.text} = {kind} {contents}, align {align}"
 
+    def _refuse_cycles(self) -> None:
+        """LLVM prints a variable after all that it points to, and aborts if it cannot."""
+        symbols = self._program.symbols
+        uses = {
+            each: [symbols.get(str(name)) for name in leaves(each.initialiser)]
+            for each in symbols.values()
+            if isinstance(each, Variable) and each.initialiser
+        }
+        try:
+            TopologicalSorter(uses).prepare()
+        except CycleError as error:
+            span = error.args[1][0].span
+            raise not_in_llvm(span, "an initialiser that leads back to its own variable") from None
+
     def lines(self) -> list[str]:
         """The definitions, once every function has been lowered."""
+        self._refuse_cycles()
         lines, kept = [], []
         for symbol in self._program.symbols.values():
             if isinstance(symbol, Variable) and is_foreign(symbol):
