@@ -1,4 +1,4 @@
-"""The emulator with every check on: saxpy beside NumPy, and a tiled matmul beside numba's simulator.
+"""The emulator with every check on: saxpy beside NumPy, a tiled matmul beside numba's simulator.
 
 Times are the best of several runs, in CPU seconds, with parsing left out. The simulator needs
 `pip install numba numba-cuda`; it runs the whole grid once, which takes about half a minute.

@@ -38,11 +38,12 @@ def pointers(
     TA: tl.constexpr,
     TB: tl.constexpr,
     RELU: tl.constexpr,
+    SPLIT: tl.constexpr,
 ):
     m = tl.program_id(0) * BM + tl.arange(0, BM)[:, None]
     n = tl.program_id(1) * BN + tl.arange(0, BN)[None, :]
     total = tl.zeros((BM, BN), c.dtype.element_ty)
-    for start in range(0, K, BK):
+    for start in tl.range(0, K, BK, warp_specialize=SPLIT):
         k = start + tl.arange(0, BK)
         at = k[None, :] * M + m if TA else m * K + k[None, :]
         bt = n * K + k[:, None] if TB else k[:, None] * N + n
@@ -68,10 +69,11 @@ def host_maps(
     TA: tl.constexpr,
     TB: tl.constexpr,
     RELU: tl.constexpr,
+    SPLIT: tl.constexpr,
 ):
     m, n = tl.program_id(0) * BM, tl.program_id(1) * BN
     total = tl.zeros((BM, BN), c.dtype)
-    for k in range(0, K, BK):
+    for k in tl.range(0, K, BK, warp_specialize=SPLIT):
         x = a.load([k, m]).T if TA else a.load([m, k])
         y = b.load([n, k]).T if TB else b.load([k, n])
         if RELU:
@@ -99,10 +101,11 @@ def device_maps(
     TA: tl.constexpr,
     TB: tl.constexpr,
     RELU: tl.constexpr,
+    SPLIT: tl.constexpr,
 ):
     x = _map(a, K, M, BK, BM) if TA else _map(a, M, K, BM, BK)
     y = _map(b, N, K, BN, BK) if TB else _map(b, K, N, BK, BN)
-    host_maps(x, y, _map(c, M, N, BM, BN), M, N, K, BM, BN, BK, TA, TB, RELU)
+    host_maps(x, y, _map(c, M, N, BM, BN), M, N, K, BM, BN, BK, TA, TB, RELU, SPLIT)
 
 
 def compile_gemm(gemm: Gemm) -> str:
@@ -115,6 +118,7 @@ def compile_gemm(gemm: Gemm) -> str:
         for name, type, (rows, columns) in zip("abc", types, tiles, strict=True)
     }
     constants = {"BM": bm, "BN": bn, "BK": bk, "TA": gemm.ta, "TB": gemm.tb, "RELU": gemm.relu}
+    constants["SPLIT"] = gemm.split
     signature |= dict.fromkeys("MNK", "i32") | dict.fromkeys(constants, "constexpr")
     first = 3 if gemm.kernel == "host_maps" else 0
     aligned = {(index,): [["tt.divisibility", 16]] for index in range(first, 6)}

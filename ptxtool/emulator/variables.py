@@ -9,7 +9,7 @@ import numpy as np
 
 from ptxtool.emulator.arrays import U8, round_up
 from ptxtool.emulator.faults import not_emulated
-from ptxtool.emulator.memory.regions import FUNCTIONS, WINDOWS, Memory, Region
+from ptxtool.emulator.memory.regions import FUNCTIONS, WIDEST_ACCESS, WINDOWS, Memory, Region
 from ptxtool.emulator.memory.shared import RESERVED, Extent, SharedLayout
 from ptxtool.ir import (
     Function,
@@ -128,8 +128,8 @@ class Layout:
 
     def place(self, variable: Variable, content: bytes) -> Region:
         """Give memory to a global or constant variable, or to a kernel's parameter."""
-        data = np.frombuffer(bytearray(content), U8)
-        region = self._memory.add(f"`{variable.name}`", data, variable.space)
+        data = np.frombuffer(bytearray(content + bytes(WIDEST_ACCESS)), U8)
+        region = self._memory.add(f"`{variable.name}`", data, variable.space, WIDEST_ACCESS)
         self._addresses[variable] = region.start
         return region
 
@@ -176,7 +176,7 @@ class Layout:
         extents = [RESERVED] if any(name.startswith("%reserved_smem") for name in names) else []
         end = RESERVED.start + RESERVED.size
         for variable in (each for each in shared if not is_dynamic(each)):
-            start = self._addresses[variable] = round_up(end, variable.alignment)
+            start = self._addresses[variable] = round_up(end, max(4, variable.alignment))
             extents.append(Extent(f"`{variable.name}`", start, variable.size))
             end = start + variable.size + _GAP
         if dynamic := [each for each in shared if is_dynamic(each)]:

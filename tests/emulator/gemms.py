@@ -33,7 +33,9 @@ TYPES = {
 
 
 class Gemm(NamedTuple):
-    """`ta` and `tb` store an operand transposed; `relu` makes A pass through registers."""
+    """`ta` and `tb` store an operand transposed, `relu` makes A pass through registers, and `split`
+    specialises warps.
+    """
 
     kernel: str
     type: str
@@ -41,13 +43,14 @@ class Gemm(NamedTuple):
     ta: bool = False
     tb: bool = False
     relu: bool = False
+    split: bool = False
     warps: int = 4
     stages: int = 3
     blocks: int = 1
     kept: bool = False
 
     def __str__(self):
-        flags = [name for name in ("ta", "tb", "relu") if getattr(self, name)]
+        flags = [name for name in ("ta", "tb", "relu", "split") if getattr(self, name)]
         flags += ["cluster"] * (self.blocks > 1)
         return "_".join([self.kernel, self.type, "x".join(map(str, self.tile)), *flags])
 
@@ -82,6 +85,7 @@ GEMMS = [
     *(Gemm(kernel, "f16", (128, 256, 64), warps=8, stages=4) for kernel in KERNELS),
     *(Gemm(kernel, "f16", (128, 128, 32), relu=True, stages=2) for kernel in KERNELS),
     *(Gemm(kernel, "f16", (128, 128, 64), tb=True, blocks=2) for kernel in KERNELS[:2]),
+    Gemm("device_maps", "f16", (128, 128, 64), tb=True, split=True),
 ]
 
 

@@ -45,7 +45,8 @@ def test_bulk_store_and_reduction(device):
 def test_copy_of_part_of_a_source(device):
     body = """mov.u32 %r1, s; mad.lo.u32 %r1, %t, 16, %r1; mul.lo.u32 %r2, %t, 2;
         cp.async.cg.shared.global [%r1], [%in], 16, %r2; cp.async.wait_all;
-        ld.shared.v2.u64 {%d1, %d2}, [%r1]; mad.wide.u32 %d3, %t, 16, %out; st.v2.u64 [%d3], {%d1, %d2};"""
+        ld.shared.v2.u64 {%d1, %d2}, [%r1];
+        mad.wide.u32 %d3, %t, 16, %out; st.v2.u64 [%d3], {%d1, %d2};"""
     out = run(body, np.full(16, 9, np.uint8), block=9, size=144, dtype=np.uint8, device=device)
     np.testing.assert_array_equal(out.reshape(9, 16), 9 * (np.arange(16) < 2 * np.c_[:9]))
 
@@ -59,7 +60,8 @@ def test_copy_of_part_of_a_source(device):
 )
 def test_copies_tracked_by_an_mbarrier(arrival, device):
     body = f"""{SETUP.replace("[full], 1", "[full], 64")} mad.wide.u32 %d1, %t, 4, %in;
-        cp.async.ca.shared.global [%own], [%d1], 4; {arrival} {WAIT} xor.b32 %own, %own, 252; {SHOW}"""
+        cp.async.ca.shared.global [%own], [%d1], 4; {arrival} {WAIT}
+        xor.b32 %own, %own, 252; {SHOW}"""
     np.testing.assert_array_equal(run(body, DATA, device=device)[:64], DATA[63::-1])
 
 
@@ -74,13 +76,15 @@ def test_phases_counts_and_drops(device):
 
 
 RANK = "mov.u32 %r8, %cluster_ctarank; mad.wide.u32 %mine, %r8, 256, %mine; xor.b32 %r9, %r8, 1;"
-PEER = "mapa.shared::cluster.u32 %r10, %own, %r9; mov.u32 %r11, full; mapa.shared::cluster.u32 %r11, %r11, %r9;"
+PEER = """mapa.shared::cluster.u32 %r10, %own, %r9;
+    mov.u32 %r11, full; mapa.shared::cluster.u32 %r11, %r11, %r9;"""
 MINE = "mad.lo.u32 %r1, %r8, 64, %t;"
 SWAPPED = np.roll(np.arange(128), 64)
 EXCHANGES = {
     "multicast": (
         f"""setp.eq.and.u32 %p1, %r8, 0, %p0; mov.b16 %h1, 3; @%p1
-        cp.async.bulk.shared::cluster.global.{TRACKED}.multicast::cluster [s], [%in], 256, [full], %h1;""",
+        cp.async.bulk.shared::cluster.global.{TRACKED}.multicast::cluster
+        [s], [%in], 256, [full], %h1;""",
         np.tile(DATA[:64], 2),
     ),
     "block to block": (
@@ -208,7 +212,7 @@ def test_tile_of_each_rank(shape, dtype, box, corner, steps, device):
     [(32, 32, 0), (64, 64, 0), (128, 128, 0), (128, 128, 384), (128, 32, 0), (64, 16, 0)],
 )
 def test_swizzle(span, row, start, device):
-    """Bits 4 and up of an address take the bits from 7 up, and a short row is padded to the span."""
+    """Bits 4 and up of an address take the bits from 7 up, and a short row is padded."""
     array, expected = numbered((16, 128), "u1"), np.full(TILE, 0xEE, np.uint8)
     plain = start + span * np.c_[:16] + np.arange(row)
     expected[plain ^ plain // 128 % (span // 16) * 16] = array[:, :row]
@@ -239,7 +243,8 @@ def test_tile_store_is_clipped(operation, dtype, combine, device):
     expected = array.copy()
     expected[4:, 16:] = combine(array[4:, 16:], source[:64].reshape(4, 16)[:2, :8])
     name = "cp.reduce.async.bulk" if operation else "cp.async.bulk"
-    copy = f"{name}.tensor.RANK.global.shared::cta{operation and '.'}{operation}.bulk_group MAP, [tile];"
+    name += f".tensor.RANK.global.shared::cta{operation and '.'}{operation}"
+    copy = f"{name}.bulk_group MAP, [tile];"
     text = tile_kernel((4, 16), f"@%p0 {copy} {DRAIN}")
     run(text, source, TensorMap(array, (4, 16)), size=TILE, device=device)
     np.testing.assert_array_equal(array, expected)
@@ -252,3 +257,13 @@ def test_tile_store_is_clipped(operation, dtype, combine, device):
 def test_wrong_tile(corner, start, words):
     with pytest.raises(ptxtool.PtxError, match=words):
         load_tile(TensorMap(numbered((8, 8), "f4"), (4, 4)), corner, 64, start)
+
+
+def test_registers_must_fit_in_the_register_file():
+    body = """setp.lt.u32 %p1, %t, 128; @%p1 setmaxnreg.dec.sync.aligned.u32 FEW;
+        @!%p1 setmaxnreg.inc.sync.aligned.u32 240; bar.sync 0; st.u32 [%out], 1;"""
+    assert run(body.replace("FEW", "32"), block=384)[0] == 1
+    with pytest.raises(ptxtool.PtxError) as caught:
+        run(body.replace("FEW", "40"), block=384)
+    (found,) = caught.value.diagnostics
+    assert "66560 of 65536" in f"{found.message} {found.related}"

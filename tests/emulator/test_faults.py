@@ -170,6 +170,15 @@ def test_an_unwritten_value_that_is_dropped_is_no_fault(use):
     assert (run(f"{load} {use} st.u32 [%mine], %r1;")[:64] == 7).all()
 
 
+@pytest.mark.parametrize("space", ["global", "shared", "local"])
+def test_a_load_may_be_widened_over_a_variables_padding(space):
+    declaration = f".{space} .align 8 .b8 v[4];"
+    before, inside = (declaration, "") if space == "global" else ("", declaration)
+    body = f"{inside} st.{space}.u32 [v], 7; ld.{space}.v2.u32 {{%r1, %r2}}, [v];"
+    assert run(module(body + "st.u32 [%out], %r1;", before), block=1)[0] == 7
+    assert fault(module(body + f"st.{space}.u64 [v], 0;", before), block=1).code == "R002"
+
+
 def test_an_instruction_that_no_thread_runs_need_not_be_emulated():
     texture = "tex.1d.v4.s32.s32 {%r0, %r1, %r2, %r3}, [%in, {%t}];"
     assert run(f"setp.gt.u32 %p1, %t, 99; @%p1 {texture} st.u32 [%mine], 1;").sum() == 64

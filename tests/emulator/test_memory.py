@@ -17,17 +17,49 @@ WORDS = np.array([0x8081F2F3, 0x04050607, 0x08090A0B, 0x0C0D0E0F], np.uint32)
         ("ld.s16 %d1, [%in+2]; st.u64 [%out], %d1;", [0xFFFF8081, 0xFFFFFFFF]),
         ("ld.u64 %d1, [%in]; st.u8 [%out+1], %d1;", [0xF300]),
         ("ld.v4.u32 {_, %r1, _, %r2}, [%in]; st.v2.u32 [%out], {%r2, %r1};", WORDS[[3, 1]]),
-        (".reg .v4 .u32 v; ld.v4.u32 v, [%in]; mov.u32 v.y, v.w; st.v4.u32 [%out], v;", WORDS[[0, 3, 2, 3]]),
-        (".reg .b128 q; ld.b128 q, [%in]; mov.b128 {%d1, %d2}, q; mov.b128 q, {%d2, %d1}; st.b128 [%out], q;", WORDS[[2, 3, 0, 1]]),
-        ("ld.u64 %d1, [%in]; mov.b64 {%h1, %h2, _, %h3}, %d1; mov.b32 %r1, {%h3, %h1}; st.u32 [%out], %r1;", [0xF2F30405]),
-        ("mov.f32 %f1, 1.5; mov.b32 %r1, 0f40000000; st.f32 [%out], %f1; st.u32 [%out+4], %r1;", [0x3FC00000, 0x40000000]),
-        ("cvta.shared.u64 %d1, s; st.u32 [%d1+8], 5; mov.u32 %r1, s[2]; ld.shared.u32 %r1, [%r1+6]; st.u32 [%out], %r1;", [5]),
-        ("cvta.shared.u64 %d1, s; isspacep.shared %p1, %d1; isspacep.global %p2, %d1; isspacep.global %p3, %in; @%p1 st.u32 [%out], 1; @%p2 st.u32 [%out+4], 1; @%p3 st.u32 [%out+8], 1;", [1, 0, 1]),
+        (
+            """.reg .v4 .u32 v; ld.v4.u32 v, [%in]; mov.u32 v.y, v.w; st.v4.u32 [%out], v;""",
+            WORDS[[0, 3, 2, 3]],
+        ),
+        (
+            """.reg .b128 q; ld.b128 q, [%in]; mov.b128 {%d1, %d2}, q; mov.b128 q, {%d2, %d1};
+            st.b128 [%out], q;""",
+            WORDS[[2, 3, 0, 1]],
+        ),
+        (
+            """ld.u64 %d1, [%in]; mov.b64 {%h1, %h2, _, %h3}, %d1; mov.b32 %r1, {%h3, %h1};
+            st.u32 [%out], %r1;""",
+            [0xF2F30405],
+        ),
+        (
+            """mov.f32 %f1, 1.5; mov.b32 %r1, 0f40000000; st.f32 [%out], %f1;
+            st.u32 [%out+4], %r1;""",
+            [0x3FC00000, 0x40000000],
+        ),
+        (
+            """cvta.shared.u64 %d1, s; st.u32 [%d1+8], 5; mov.u32 %r1, s[2];
+            ld.shared.u32 %r1, [%r1+6]; st.u32 [%out], %r1;""",
+            [5],
+        ),
+        (
+            """cvta.shared.u64 %d1, s; isspacep.shared %p1, %d1; isspacep.global %p2, %d1;
+            isspacep.global %p3, %in; @%p1 st.u32 [%out], 1; @%p2 st.u32 [%out+4], 1;
+            @%p3 st.u32 [%out+8], 1;""",
+            [1, 0, 1],
+        ),
         ("cvta.param.u64 %d1, out; ld.u64 %d1, [%d1]; st.u32 [%d1], 9;", [9]),
-        ("stacksave.u64 %d1; alloca.u64 %d2, 24, 16; st.local.u32 [%d2+20], 3; ld.local.u32 %r1, [%d2+20]; stackrestore.u64 %d1; st.u32 [%out], %r1;", [3]),
-        ("T: .branchtargets A, B; ld.u8 %r1, [%in]; and.b32 %r1, %r1, 1; brx.idx %r1, T; A: st.u32 [%out], 1; B: st.u32 [%out+4], 1;", [0, 1]),
+        (
+            """stacksave.u64 %d1; alloca.u64 %d2, 24, 16; st.local.u32 [%d2+20], 3;
+            ld.local.u32 %r1, [%d2+20]; stackrestore.u64 %d1; st.u32 [%out], %r1;""",
+            [3],
+        ),
+        (
+            """T: .branchtargets A, B; ld.u8 %r1, [%in]; and.b32 %r1, %r1, 1; brx.idx %r1, T;
+            A: st.u32 [%out], 1; B: st.u32 [%out+4], 1;""",
+            [0, 1],
+        ),
     ],
-)  # fmt: skip
+)
 def test_one_thread(body, expected, device):
     assert run(body, WORDS, block=1, device=device)[: len(expected)].tolist() == list(expected)
 
@@ -36,7 +68,8 @@ def test_initialisers_start_afresh_in_each_launch(device):
     before = """.global .u32 table[2][3] = {{1, 2}, {3, 4}};
         .global .u64 pointer = generic(table) + 12;
         .const .f64 half = 0.5;"""
-    body = """ld.global.u64 %d1, [pointer]; atom.add.u32 %r1, [%d1], 1; ld.global.u32 %r2, [table+16];
+    body = """ld.global.u64 %d1, [pointer]; atom.add.u32 %r1, [%d1], 1;
+        ld.global.u32 %r2, [table+16];
         st.v2.u32 [%out], {%r1, %r2}; ld.const.u64 %d1, [half]; st.u64 [%out+8], %d1;"""
     for _ in range(2):
         assert run(module(body, before), block=1, device=device)[:4].tolist() == [

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 __all__ = ["behaviour_of", "builder_for", "end_of_routine"]
 
-_FAMILIES = "atomic barrier bulk cache cluster copy fence mbarrier memory move tensor warp"
+_FAMILIES = (
+    "atomic barrier bulk cache cluster copy fence mbarrier memory move registers tensor warp"
+)
 for _family in _FAMILIES.split():
     import_module(f"{__name__}.{_family}")
 

@@ -224,9 +224,3 @@ def active_mask(site: Site) -> Action:
 def warp_barrier(site: Site) -> Behaviour:
     """Wait for some lanes."""
     return _collective(site, lambda threads: None)
-
-
-@emulates("setmaxnreg", knows="inc dec")
-def set_register_limit(site: Site) -> Behaviour:
-    """Wait for the warp. Registers are not scarce here, so the count has no effect."""
-    return Behaviour(lambda threads: None, members=whole_warp)

@@ -8,19 +8,18 @@ from ptxtool.diagnostics import plural
 from ptxtool.emulator import rules
 from ptxtool.emulator.arrays import U8, Array, at, chunk, first, round_up
 from ptxtool.emulator.faults import Fault
-from ptxtool.emulator.memory.regions import doing, misaligned
+from ptxtool.emulator.memory.regions import WIDEST_ACCESS, doing, may_overhang, misaligned
 from ptxtool.emulator.threads import STACK_POINTER, Threads
 
 STACK_LIMIT = 512 * 1024
 """The most local memory that a GPU gives to a thread."""
-_WIDEST_ACCESS = 32
 
 
 class LocalMemory:
     """One row for each lane. An access must lie below the thread's stack pointer."""
 
     def __init__(self, lanes: int, size: int) -> None:
-        self.data: Array = np.zeros((lanes, round_up(max(size, 1), _WIDEST_ACCESS)), U8)
+        self.data: Array = np.zeros((lanes, round_up(max(size, 1), WIDEST_ACCESS)), U8)
 
     def reserve(self, threads: Threads, tops: Array) -> None:
         """Make room for stacks that grow to these sizes."""
@@ -29,7 +28,7 @@ class LocalMemory:
             message = f"overflows its stack of {STACK_LIMIT} bytes"
             raise Fault(rules.UNDEFINED, message, at(threads.lanes, first(tops > STACK_LIMIT)))
         if size > capacity:
-            grown = np.zeros((lanes, round_up(size + size // 2, _WIDEST_ACCESS)), U8)
+            grown = np.zeros((lanes, round_up(size + size // 2, WIDEST_ACCESS)), U8)
             grown[:, :capacity] = self.data
             self.data = grown
 
@@ -41,7 +40,7 @@ class LocalMemory:
         """The index of the chunk that each access touches."""
         offsets = addresses.astype(np.int64)
         tops = threads.pick(threads.frame.values[STACK_POINTER])
-        outside = offsets + size > tops
+        outside = offsets + (1 if may_overhang(size, size, verb) else size) > tops
         if outside.any():
             position = first(outside)
             place = f"offset {at(offsets.astype(np.int32), position)} of its local memory"

@@ -20,6 +20,7 @@ from ptxtool.ir import Space
 if TYPE_CHECKING:
     from ptxtool.emulator.threads import Threads
 
+WIDEST_ACCESS = 32
 WINDOW_SIZE = 1 << 32
 WINDOWS = {Space.LOCAL: 0x7E00_0000_0000, Space.SHARED: 0x7F00_0000_0000}
 """Where the spaces that differ from thread to thread appear among generic addresses."""
@@ -48,6 +49,14 @@ def doing(verb: str, size: int) -> str:
     return f"{verb} {plural(size, 'byte')} at"
 
 
+def may_overhang(size: int, alignment: int, verb: str) -> bool:
+    """Whether an access that begins in a variable may end past it.
+
+    Compilers widen loads over padding, and build narrow atomics from those on the word around.
+    """
+    return verb != "writes" and size == alignment <= WIDEST_ACCESS
+
+
 def misaligned(verb: str, size: int, alignment: int, place: str, lane: int) -> Fault:
     """The fault for an address with too few low zeros."""
     message = f"{doing(verb, size)} {place}, which is not aligned to {alignment} bytes"
@@ -55,12 +64,15 @@ def misaligned(verb: str, size: int, alignment: int, place: str, lane: int) -> F
 
 
 class Region:
-    """Bytes at a generic address. Regions may share an array's memory."""
+    """Bytes at a generic address. Regions may share an array's memory.
 
-    def __init__(self, name: str, start: int, data: Array, space: Space) -> None:
+    A variable has `slack` bytes after its end, which `may_overhang` lets an access reach.
+    """
+
+    def __init__(self, name: str, start: int, data: Array, space: Space, slack: int = 0) -> None:
         self.name = name
         self.start = start
-        self.size = len(data)
+        self.size = len(data) - slack
         self.data = data
         self.space = space
         self.writable = space is Space.GLOBAL and data.flags.writeable
@@ -71,7 +83,7 @@ class Region:
     def view(self, size: int) -> Array:
         """The content in chunks."""
         if size not in self._views:
-            self._views[size] = self.data[: self.size - self.size % size].view(chunk(size))
+            self._views[size] = self.data[: len(self.data) // size * size].view(chunk(size))
         return self._views[size]
 
     def admits(self, offsets: Array, size: int, verb: str) -> bool:
@@ -83,8 +95,10 @@ class Region:
 
     def check(self, lanes: Array, offsets: Array, size: int, alignment: int, verb: str) -> None:
         """Stop unless every access, at an unsigned offset, is inside and aligned."""
-        if int(offsets.max()) + size > self.size:
-            position = first(offsets >= max(0, self.size - size + 1))
+        overhang = len(self.data) > self.size and may_overhang(size, alignment, verb)
+        end = round_up(self.size, size) if overhang else self.size
+        if int(offsets.max()) + size > end:
+            position = first(offsets >= max(0, end - size + 1))
             place = f"offset {offsets.view(np.int64)[position]} of {self.name}"
             message = f"{doing(verb, size)} {place}, which has {plural(self.size, 'byte')}"
             raise Fault(rules.OUT_OF_BOUNDS, message, at(lanes, position))
@@ -128,10 +142,10 @@ class Memory:
         """The size of each block that `malloc` gave out and `free` has not taken back."""
         self.heap_left = _HEAP
 
-    def add(self, name: str, data: Array, space: Space = Space.GLOBAL) -> Region:
+    def add(self, name: str, data: Array, space: Space = Space.GLOBAL, slack: int = 0) -> Region:
         """Give an address to an array of bytes, which the kernel then changes in place."""
         gap = AREAS[space].gap
-        region = Region(name, self._next[space], data, space)
+        region = Region(name, self._next[space], data, space, slack)
         self._next[space] = round_up(region.start + region.size + gap, gap)
         self._regions[region.start] = region
         insort(self._starts, region.start)

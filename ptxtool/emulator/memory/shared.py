@@ -27,7 +27,7 @@ from ptxtool.emulator.arrays import (
 from ptxtool.emulator.faults import Fault
 from ptxtool.emulator.garbage import UNSET, Origin, unset_read
 from ptxtool.emulator.memory.races import Agent, Races
-from ptxtool.emulator.memory.regions import doing, misaligned
+from ptxtool.emulator.memory.regions import doing, may_overhang, misaligned
 from ptxtool.emulator.service import Service
 from ptxtool.emulator.threads import Threads
 
@@ -76,7 +76,7 @@ class SharedLayout:
 
 
 class _Survey(NamedTuple):
-    """What is known of an array of addresses, which it keeps alive so that its `id` stays its own."""
+    """Facts about an array of addresses, which it keeps alive so that its `id` is not reused."""
 
     addresses: Array
     low: int
@@ -170,7 +170,8 @@ class SharedMemory:
         extent = bisect_right(layout.starts, high) - 1
         if high + size > layout.ends[extent] or addresses.min() < layout.starts[extent]:
             ends = np.take(layout.ends, np.searchsorted(layout.starts, addresses, "right") - 1)
-            if (outside := addresses + size > ends).any():
+            reach = 1 if may_overhang(size, alignment, verb) else size
+            if (outside := addresses + reach > ends).any():
                 position = first(outside)
                 raise self._outside(at(lanes, position), at(addresses, position), size, verb)
         if int(np.bitwise_or.reduce(addresses)) % alignment:
