@@ -11,6 +11,7 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from ptxtool.diagnostics import Source, Span
+from ptxtool.diagnostics.shown import Shown
 from ptxtool.diagnostics.source import NO_SOURCE
 from ptxtool.ir.operands import Name, Not, Operand, Placeholder
 from ptxtool.ir.targets import Target, Version
@@ -25,8 +26,8 @@ Guard: TypeAlias = Name | Placeholder | Not
 """The `p` or `!p` of `@p`."""
 
 
-@dataclass(slots=True, eq=False)
-class Instruction:
+@dataclass(slots=True, eq=False, repr=False)
+class Instruction(Shown):
     """`@guard spelling operands;`, where the spelling is the opcode with all its modifiers.
 
     There are many of these, so the span is stored flat. `ir.places` finds the parts' spans:
@@ -47,14 +48,14 @@ class Instruction:
         return Span(self.source, self.start, self.end)
 
 
-@dataclass(slots=True, eq=False)
-class Node:
+@dataclass(slots=True, eq=False, repr=False)
+class Node(Shown):
     """Any other statement."""
 
     span: Span = field(default=NOWHERE, kw_only=True)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Comment(Node):
     """A comment with its `//` or `/* */`; `trailing` if code stood before it on its line."""
 
@@ -62,14 +63,14 @@ class Comment(Node):
     trailing: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Label(Node):
     """`name:`"""
 
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Block(Node):
     """`{ ... }`: a scope of its own."""
 
@@ -87,7 +88,7 @@ class Pointer(NamedTuple):
     opaque: str | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Variable(Node):
     """One declared name: a register, a range of them (`%r<count>`), a variable or a parameter.
 
@@ -127,7 +128,7 @@ class Variable(Node):
         return self.align or self.element_size
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Tuning(Node):
     """A directive between a function's parameters and its body: `.maxntid 128, 1`, `.noreturn`.
 
@@ -139,14 +140,14 @@ class Tuning(Node):
     words: tuple[str, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Pragma(Node):
     """`.pragma "nounroll";`"""
 
     strings: tuple[str, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Function(Node):
     """A kernel (`.entry`) or a `.func`; a declaration has no body. The span is the name's.
 
@@ -169,7 +170,7 @@ class Function(Node):
         return found[-1] if found else None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Prototype(Node):
     """`name: .callprototype (results) _ (parameters);`"""
 
@@ -179,7 +180,7 @@ class Prototype(Node):
     directives: list[Tuning | Pragma] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class TargetList(Node):
     """`name: .branchtargets a, b;`, or `.calltargets` if `calls`. `L<3>` is expanded."""
 
@@ -188,28 +189,28 @@ class TargetList(Node):
     calls: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class VersionDirective(Node):
     """`.version 8.0`"""
 
     version: Version
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class TargetDirective(Node):
     """`.target sm_90, debug`, as written: the checker judges the names."""
 
     names: tuple[str, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class AddressSize(Node):
     """`.address_size 64`"""
 
     bits: int
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Alias(Node):
     """`.alias name, aliasee;`"""
 
@@ -217,7 +218,7 @@ class Alias(Node):
     aliasee: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class File(Node):
     """`.file 1 "path", timestamp, size`; the path is as written between its quotes."""
 
@@ -226,7 +227,7 @@ class File(Node):
     details: tuple[int, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Loc(Node):
     """`.loc 1 20 5, function_name label+4, inlined_at 1 30 9`"""
 
@@ -237,7 +238,7 @@ class Loc(Node):
     inlined_at: tuple[int, int, int] | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Data(Node):
     """`.b8 1, 2` in a section. An item that is not a number is a label expression, as text."""
 
@@ -245,7 +246,7 @@ class Data(Node):
     items: tuple[int | str, ...]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Section(Node):
     """`.section .debug_info { ... }`; the name keeps its dot."""
 
@@ -261,7 +262,7 @@ class AsmOperand(NamedTuple):
     span: Span = NOWHERE
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class InlineAsm(Node):
     """Statements over placeholders: CUDA's `asm(...)`, or `inline_ptx`.
 
@@ -278,8 +279,8 @@ class InlineAsm(Node):
 Statement: TypeAlias = Instruction | Node
 
 
-@dataclass(slots=True, eq=False)
-class Module:
+@dataclass(slots=True, eq=False, repr=False)
+class Module(Shown):
     """One translation unit: its statements in source order, the header among them.
 
     After a syntax error, `unread` has what the statements left out may have declared: names,

@@ -7,12 +7,39 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cache
+from operator import attrgetter
 from typing import TypeAlias
 
+from ptxtool.diagnostics.shown import Shown
 
-@dataclass(frozen=True, slots=True)
-class Name:
+
+@cache
+def _key(kind: type) -> Callable[[object], object]:
+    names = [name for name in vars(kind)["__slots__"] if name != "text"]
+    return attrgetter("__class__", *names)
+
+
+class _Value(Shown):
+    """Equal to another of its class with the same fields, however a constant was spelt.
+
+    Never change one. Frozen dataclasses would enforce that, but take several times as long both
+    to define and to make, and `check` does both on every run.
+    """
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        key = _key(self.__class__)
+        return key(self) == key(other) if other.__class__ is self.__class__ else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(_key(self.__class__)(self))
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Name(_Value):
     """A register, variable, function or label. `%tid.x` has the selector `x`."""
 
     name: str
@@ -22,16 +49,16 @@ class Name:
         return f"{self.name}.{self.selector}" if self.selector else self.name
 
 
-@dataclass(frozen=True, slots=True)
-class Sink:
+@dataclass(slots=True, eq=False, repr=False)
+class Sink(_Value):
     """`_`: a result that is thrown away."""
 
     def __str__(self) -> str:
         return "_"
 
 
-@dataclass(frozen=True, slots=True)
-class Placeholder:
+@dataclass(slots=True, eq=False, repr=False)
+class Placeholder(_Value):
     """The operand with this index of the enclosing inline asm statement."""
 
     index: int
@@ -41,24 +68,24 @@ class Placeholder:
         return f"${self.index}.{self.selector}" if self.selector else f"${self.index}"
 
 
-@dataclass(frozen=True, slots=True)
-class Integer:
+@dataclass(slots=True, eq=False, repr=False)
+class Integer(_Value):
     """An integer literal or constant expression, folded to 64 bits; `text` is how it was spelt."""
 
     value: int
-    text: str = field(default="", compare=False)
+    text: str = ""
 
     def __str__(self) -> str:
         return self.text or str(self.value)
 
 
-@dataclass(frozen=True, slots=True)
-class Real:
+@dataclass(slots=True, eq=False, repr=False)
+class Real(_Value):
     """A floating-point constant as IEEE bits: `width` is 32 for `0f...`, else 64."""
 
     bits: int
     width: int = 64
-    text: str = field(default="", compare=False)
+    text: str = ""
 
     @classmethod
     def of(cls, value: float, width: int = 64, text: str = "") -> Real:
@@ -79,8 +106,8 @@ class Real:
         return self.text or (f"0f{self.bits:08X}" if self.width == 32 else f"0d{self.bits:016X}")
 
 
-@dataclass(frozen=True, slots=True)
-class Offset:
+@dataclass(slots=True, eq=False, repr=False)
+class Offset(_Value):
     """`name+8`: a symbol's address, or a register, plus a constant."""
 
     base: Name | Placeholder
@@ -90,8 +117,8 @@ class Offset:
         return f"{self.base}+{self.offset}"
 
 
-@dataclass(frozen=True, slots=True)
-class Element:
+@dataclass(slots=True, eq=False, repr=False)
+class Element(_Value):
     """`array[index]`: the index counts elements, and is a constant, a register or an `Offset`."""
 
     base: Name
@@ -101,8 +128,8 @@ class Element:
         return f"{self.base}[{self.index}]"
 
 
-@dataclass(frozen=True, slots=True)
-class Address:
+@dataclass(slots=True, eq=False, repr=False)
+class Address(_Value):
     """`[base+offset]`. `rest` is what follows commas, as in `[texture, sampler, {x, y}]`.
 
     The offset is a placeholder only in inline asm. `suffix` is `unified` in `[a].unified`.
@@ -124,8 +151,8 @@ class Address:
         return f"{text}.{self.suffix}" if self.suffix else text
 
 
-@dataclass(frozen=True, slots=True)
-class Vector:
+@dataclass(slots=True, eq=False, repr=False)
+class Vector(_Value):
     """`{a, b}`: a vector, a fragment, or a list in an initialiser."""
 
     items: tuple[Operand, ...]
@@ -134,8 +161,8 @@ class Vector:
         return "{" + ", ".join(map(str, self.items)) + "}"
 
 
-@dataclass(frozen=True, slots=True)
-class Arguments:
+@dataclass(slots=True, eq=False, repr=False)
+class Arguments(_Value):
     """`(a, b)`: the results or the arguments of a call."""
 
     items: tuple[Operand, ...]
@@ -144,8 +171,8 @@ class Arguments:
         return "(" + ", ".join(map(str, self.items)) + ")"
 
 
-@dataclass(frozen=True, slots=True)
-class Pair:
+@dataclass(slots=True, eq=False, repr=False)
+class Pair(_Value):
     """`d|p`: two destinations."""
 
     first: Operand
@@ -155,8 +182,8 @@ class Pair:
         return f"{self.first}|{self.second}"
 
 
-@dataclass(frozen=True, slots=True)
-class Not:
+@dataclass(slots=True, eq=False, repr=False)
+class Not(_Value):
     """`!p`: a negated predicate."""
 
     operand: Name | Placeholder
@@ -165,8 +192,8 @@ class Not:
         return f"!{self.operand}"
 
 
-@dataclass(frozen=True, slots=True)
-class Minus:
+@dataclass(slots=True, eq=False, repr=False)
+class Minus(_Value):
     """`-a`: a negated register, which only `vmad` takes."""
 
     operand: Name | Placeholder
@@ -175,8 +202,8 @@ class Minus:
         return f"-{self.operand}"
 
 
-@dataclass(frozen=True, slots=True)
-class Generic:
+@dataclass(slots=True, eq=False, repr=False)
+class Generic(_Value):
     """`generic(name)+offset`: a variable's generic address, in an initialiser."""
 
     base: Name
@@ -186,8 +213,8 @@ class Generic:
         return f"generic({self.base})" + ("" if self.offset is None else f"+{self.offset}")
 
 
-@dataclass(frozen=True, slots=True)
-class Masked:
+@dataclass(slots=True, eq=False, repr=False)
+class Masked(_Value):
     """`0xFF00(value)`: one byte of an address or integer, in an initialiser."""
 
     mask: Integer
@@ -197,8 +224,8 @@ class Masked:
         return f"{self.mask}({self.operand})"
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
+@dataclass(slots=True, eq=False, repr=False)
+class Setting(_Value):
     """`filter_mode = nearest`: a field in the initialiser of a texture, sampler or surface."""
 
     field: str

@@ -10,6 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from ptxtool.diagnostics.shown import Shown
 from ptxtool.ir import (
     Function,
     InlineAsm,
@@ -32,8 +33,8 @@ Symbol: TypeAlias = Variable | Function | Prototype | TargetList | SpecialRegist
 """What a name that is not a label stands for. `%r7` maps to the `Variable` for `%r<N>`."""
 
 
-@dataclass(slots=True, eq=False)
-class Step:
+@dataclass(slots=True, eq=False, repr=False)
+class Step(Shown):
     """One valid instruction. `operands` line up with `match.slots`.
 
     The body of an inline asm statement is expanded into steps that share `asm`, with the
@@ -56,8 +57,8 @@ class Step:
         return None
 
 
-@dataclass(slots=True, eq=False)
-class Routine:
+@dataclass(slots=True, eq=False, repr=False)
+class Routine(Shown):
     """A function that has a body, as a flat list of steps.
 
     `labels` gives the index of the step that follows each label (`len(steps)` at the end), and
@@ -74,8 +75,8 @@ class Routine:
     complete: bool = True
 
 
-@dataclass(slots=True, eq=False)
-class Program:
+@dataclass(slots=True, eq=False, repr=False)
+class Program(Shown):
     """A module's routines, and its module-scope names: a definition wins over a declaration."""
 
     module: Module

@@ -69,6 +69,7 @@ class BodyChecker:
         self._routine = Routine(function)
         self._instructions = instructions
         self._found = found
+        self._outer = program.symbols
         self.scopes = Scopes(program, self._routine)
         self._undeclared = Undeclared(program.module, function, self.scopes)
         self._frames: list[_Frame] = []
@@ -134,8 +135,10 @@ class BodyChecker:
                 continue
             operands, guard = statement.operands, statement.guard
             try:
-                found = [kinds.get(id(each)) or learn(each) for each in operands]
-                match = settled[statement.spelling, *found]
+                key: list[object] = [statement.spelling]
+                for each in operands:
+                    key.append(kinds.get(id(each)) or learn(each))
+                match = settled[tuple(key)]
                 bound = None if guard is None else guards[id(guard)]
             except KeyError:
                 self._instruction(statement, frame)
@@ -144,28 +147,30 @@ class BodyChecker:
         return False
 
     def _learn(self, operand: Operand) -> int | None:
-        """The kind of a new operand that is a constant, a register or an address in one."""
-        name, depth = operand.base if type(operand) is Address and not operand.rest else operand, 1
-        sort: object = type(operand)
-        if type(name) is Name and not name.selector:
-            binding = self.scopes.register(name.name)
-            if binding is None:
+        """The kind of a new operand that is an integer, a plain register or an address in one.
+
+        Compilers give nearly every result a new register, so this is on the hot path.
+        """
+        name = operand.base if type(operand) is Address and not operand.rest else operand
+        sort: object = Integer
+        if type(name) is Name:
+            text = name.name
+            stem = text.rstrip("0123456789")
+            whole, digits = self.scopes.plain.get(stem), text[len(stem) :]
+            if whole is None or name.selector or not 0 < len(digits) < 10 or text in self._outer:
                 return None
-            sort, depth = binding.symbol, binding.depth
+            if int(digits) >= (whole.count or 0) or (digits[0] == "0" and digits != "0"):
+                return None
+            self._routine.symbols[text] = sort = whole
             if type(operand) is Address:
-                sort = sort, type(operand.offset), operand.suffix
-        elif sort is not Integer:
+                sort = whole, type(operand.offset), operand.suffix
+        elif type(operand) is not Integer:
             return None
         kind = self._sorts.get(sort)
         if kind is None:
             kind = self._sorts[sort] = kind_of(operand, self.scopes.lookup)
-        self._remember(operand, kind, depth)
-        return kind
-
-    def _remember(self, operand: Operand, kind: int, depth: int) -> None:
         self._kinds[id(operand)] = kind
-        if depth > 1:
-            self._frames[depth - 1].remembered.append(id(operand))
+        return kind
 
     def _statement(self, statement: Statement, frame: _Frame) -> bool:
         """Anything but an instruction; true if it opens a scope."""
@@ -340,7 +345,8 @@ class BodyChecker:
         if not plain:
             return kind, self._renamed(operand)
         if memorable:
-            self._remember(operand, kind, depth)
+            self._kinds[id(operand)] = kind
+            self._frames[depth - 1].remembered.append(id(operand))
         return kind, operand
 
     def _require_block_memory(self, name: str, span: Span) -> None:

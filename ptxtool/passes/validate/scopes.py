@@ -60,6 +60,9 @@ class Scopes:
         self._uses: dict[str, int] = {}
         self._recent: dict[str, Binding] = {}
         self._special = register_names()
+        self._crowded: set[str] = set()
+        self.plain: dict[str, Variable] = {}
+        """By stem, the function's own ranges of registers whose members nothing else is named like."""
 
     @property
     def depth(self) -> int:
@@ -82,7 +85,7 @@ class Scopes:
 
     def fresh(self, name: str) -> str:
         """A spelling of the name that nothing else in the routine has."""
-        taken = name in self._outer or name in self._special
+        taken = name in self._outer or name in self._special or name in self._symbols
         count = self._uses[name] = self._uses.get(name, taken) + 1
         return name if count == 1 else f"{name}#{count}"
 
@@ -109,6 +112,9 @@ class Scopes:
         if isinstance(declared, Variable) and declared.count is not None:
             self._ranges.setdefault(name, []).append(_Range(declared, self.depth, {}))
             scope.ranges.append(name)
+            self._note_stem(
+                name, declared if self.depth == 1 and declared.space is Space.REG else None
+            )
             self._recent.clear()
             return name
         unique = name if isinstance(declared, Function) else self.fresh(name)
@@ -116,9 +122,18 @@ class Scopes:
         if not isinstance(declared, Label):
             self._symbols[unique] = declared
         stem, number = split_number(name)
+        if number is not None:
+            self._note_stem(stem, None)
         if number is not None and (stem not in scope.lowest or number < scope.lowest[stem][0]):
             scope.lowest[stem] = number, declared
         return unique
+
+    def _note_stem(self, stem: str, whole: Variable | None) -> None:
+        if whole and stem not in self._crowded:
+            self.plain[stem] = whole
+        else:
+            self.plain.pop(stem, None)
+        self._crowded.add(stem)
 
     def alias(self, name: str, binding: Binding) -> None:
         """Let a name in the innermost scope stand for something already bound."""
@@ -142,7 +157,11 @@ class Scopes:
                     break
                 if number < (variable.count or 0):
                     if number not in members:
-                        members[number] = Binding(variable, self.fresh(f"{stem}{number}"), depth)
+                        member = f"{stem}{number}"
+                        owned = self._symbols.get(member) is variable
+                        members[number] = Binding(
+                            variable, member if owned else self.fresh(member), depth
+                        )
                     return members[number]
         return found
 
@@ -165,17 +184,6 @@ class Scopes:
         found = self.peek(name)
         if found and not isinstance(found.symbol, Label):
             self._symbols.setdefault(found.unique, found.symbol)
-        return found
-
-    def register(self, name: str) -> Binding | None:
-        """As `use`, for the commonest case alone: a register that keeps its spelling."""
-        found = self._local(name)
-        if found is None or found.unique != name:
-            return None
-        symbol = found.symbol
-        if type(symbol) is not Variable or symbol.space is not Space.REG:
-            return None
-        self._symbols[name] = symbol
         return found
 
     def lookup(self, name: str) -> Symbol | Label | None:
