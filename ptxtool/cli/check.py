@@ -1,6 +1,5 @@
 """`ptxtool check`."""
 
-import gc
 import sys
 from collections import Counter
 from collections.abc import Sequence
@@ -91,12 +90,8 @@ def command(
         data = common.read_input(path).data if path == "-" else None
         tasks.append(Task(name, options, defines, fix, data))
 
-    gc.disable()  # The IR is large and lives to the end of its file: collecting finds nothing.
-    try:
-        with progress_bar("checking") as progress:
-            outcomes = check_all(tasks, progress)
-    finally:
-        gc.enable()
+    with progress_bar("checking") as progress:
+        outcomes = check_all(tasks, progress)
 
     records = [record for outcome in outcomes for record in outcome.records]
     fixed_stdin = [each.fixed_data for each in outcomes if fix and each.fixed_data is not None]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Flag, StrEnum, auto
 from typing import TYPE_CHECKING
 
+from ptxtool.diagnostics.shown import Shown
 from ptxtool.ir import Space, Type
 
 if TYPE_CHECKING:
@@ -61,8 +62,8 @@ class Shape(StrEnum):
     """Judged by a named check, not by the table: the parts of a `call`."""
 
 
-@dataclass(frozen=True, slots=True)
-class Slot:
+@dataclass(slots=True, eq=False, repr=False)
+class Slot(Shown):
     """What one operand must be, once the modifiers are known.
 
     `type` is a value's, or each element's where `count` makes it a vector; for an address it is
@@ -94,8 +95,8 @@ class Slot:
         return "imm" in self.allows
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Match:
+@dataclass(slots=True, eq=False, repr=False)
+class Match(Shown):
     """A spelling and a number of operands, resolved to a form. Matches are shared: key on them.
 
     `name` is the instruction's, such as `add` or `cp.async.bulk`. `flags` holds every word of the

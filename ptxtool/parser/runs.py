@@ -30,7 +30,7 @@ _INSTRUCTION, _COMMENT, _LABEL, _LOC, _VARIABLE = 1, 5, 6, 7, 11
 
 _SPELLING = re.compile(r"(?!call\b)\w+(?:\.(?!\d+(?:[eE]\d*)?\b)\w+(?:::\w+(?::\d+)?)*)*", re.ASCII)
 _OPERAND = re.compile(
-    rf"({_NAME})(?:\.([xyzw]))?|(-?{_NUMBER}|0x[0-9a-fA-F]{{1,15}})|(0[fd][0-9a-fA-F]+)"
+    rf"({_NAME})(?:\.([xyzw]))?|(-?(?:0|[1-9][0-9]{{0,18}})|0x[0-9a-fA-F]{{1,15}})|(0[fd][0-9a-fA-F]+)"
     rf"|\[ *({_NAME})(?: *\+ *(-?{_NUMBER}))? *\]|\{{([^{{}}\[|!]+)\}}|!({_NAME})",
     re.ASCII,
 )
@@ -84,7 +84,8 @@ class _Operands(dict[str, Any]):
         if name:
             return self.name(name, selector)
         if integer:
-            return ir.Integer(int(integer, 0), integer)
+            value = int(integer, 0)  # A literal of 2**63 or more is unsigned, and stays so.
+            return ir.Integer(value % 2**64 if value <= -(2**63) else value, integer)
         if real and len(real) == (10 if real[1] == "f" else 18):
             return ir.Real(int(real[2:], 16), 32 if real[1] == "f" else 64, real)
         if base:

@@ -167,6 +167,6 @@ def test_a_parsed_module_is_extended_and_left_as_it_was(vec_add):
         k.emit("ld.param.u64", count, [first])
         k.emit("red.global.add.u32", [count], 1, guard=k["%pred_0"])
     a, counter = np.ones(10, np.float32), np.zeros(1, np.uint32)
-    ptxtool.run(m, a, a.copy(), a.copy(), 10, counter, block=32, device="cpu")
+    ptxtool.run(m, a, a.copy(), a.copy(), 10, counter, entry="vec_add", block=32, device="cpu")
     assert counter[0] == 22
     assert str(Module.extending(parsed)) == str(vec_add)

@@ -9,13 +9,11 @@ from typing import NamedTuple
 from ptxtool.diagnostics import Diagnostic, Span
 from ptxtool.ir import (
     TYPES,
-    Address,
     Block,
     Comment,
     Function,
     InlineAsm,
     Instruction,
-    Integer,
     Label,
     Loc,
     Name,
@@ -36,7 +34,7 @@ from ptxtool.isa import Match, Mismatch, SpecialRegister
 from ptxtool.isa import rules as isa_rules
 from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
-from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place
+from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place, plain_parts
 from ptxtool.passes.validate.module import check_statement
 from ptxtool.passes.validate.module.rules import DIRECTIVE
 from ptxtool.passes.validate.names import Undeclared, duplicate
@@ -70,6 +68,7 @@ class BodyChecker:
         self._instructions = instructions
         self._found = found
         self._outer = program.symbols
+        self._parts = instructions.parts
         self.scopes = Scopes(program, self._routine)
         self._undeclared = Undeclared(program.module, function, self.scopes)
         self._frames: list[_Frame] = []
@@ -147,29 +146,25 @@ class BodyChecker:
         return False
 
     def _learn(self, operand: Operand) -> int | None:
-        """The kind of a new operand that is an integer, a plain register or an address in one.
+        """The kind of a new operand that is a constant, a plain register or an address in one.
 
         Compilers give nearly every result a new register, so this is on the hot path.
         """
-        name = operand.base if type(operand) is Address and not operand.rest else operand
-        sort: object = Integer
-        if type(name) is Name:
-            text = name.name
-            stem = text.rstrip("0123456789")
-            whole, digits = self.scopes.plain.get(stem), text[len(stem) :]
-            if whole is None or name.selector or not 0 < len(digits) < 10 or text in self._outer:
+        key = id(operand)
+        parts = self._parts.get(key) or self._parts.setdefault(key, plain_parts(operand))
+        name, stem, number, sort, _ = parts
+        if name:
+            whole = self.scopes.plain.get(stem)
+            if whole is None or number >= (whole.count or 0) or name in self._outer:
                 return None
-            if int(digits) >= (whole.count or 0) or (digits[0] == "0" and digits != "0"):
-                return None
-            self._routine.symbols[text] = sort = whole
-            if type(operand) is Address:
-                sort = whole, type(operand.offset), operand.suffix
-        elif type(operand) is not Integer:
+            self._routine.symbols[name] = whole
+            sort = (whole, sort) if sort else whole
+        elif sort is None:
             return None
-        kind = self._sorts.get(sort)
-        if kind is None:
-            kind = self._sorts[sort] = kind_of(operand, self.scopes.lookup)
-        self._kinds[id(operand)] = kind
+        kind = self._sorts.get(sort) or self._sorts.setdefault(
+            sort, kind_of(operand, self.scopes.lookup)
+        )
+        self._kinds[key] = kind
         return kind
 
     def _statement(self, statement: Statement, frame: _Frame) -> bool:

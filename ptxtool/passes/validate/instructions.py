@@ -24,6 +24,7 @@ from ptxtool.ir import (
 )
 from ptxtool.isa import Effect, Lookup, Match, Mismatch, SpecialRegister, check_values, resolve
 from ptxtool.passes.validate.module import check_call
+from ptxtool.passes.validate.scopes import split_number
 from ptxtool.passes.validate.shortfalls import Shortfalls
 
 _KINDS: dict[object, int] = {}
@@ -57,6 +58,28 @@ def _outline(operand: Operand | None, lookup: Lookup) -> object:
     return type(operand), *(_outline(n, lookup) for n in leaves(operand) if isinstance(n, Name))
 
 
+Parts = tuple[str, str, int, object, Operand]
+
+
+def plain_parts(operand: Operand) -> Parts:
+    """An operand that could be `%r12` or `[%r12+4]` as its name, stem, number and what else counts.
+
+    A constant has only the fourth, and any other operand none. Last is the operand itself, kept
+    alive so that its identity is a safe key.
+    """
+    name, sort = operand, None
+    if type(operand) is Address and not operand.rest:
+        name, sort = operand.base, (type(operand.offset), operand.suffix)
+    if type(name) is Name and not name.selector:
+        stem, number = split_number(name.name)
+        if number is not None and name.name == f"{stem}{number}":
+            return name.name, stem, number, sort, operand
+    constant = (
+        operand.width if type(operand) is Real else Integer if type(operand) is Integer else None
+    )
+    return "", "", 0, constant, operand
+
+
 def place(mismatch: Mismatch, instruction: Instruction) -> Diagnostic:
     """A mismatch as a diagnostic at its token."""
     span = places.spelling_span(instruction)
@@ -85,6 +108,7 @@ class InstructionChecker:
         self.target = target
         self.shortfalls = Shortfalls(version, target)
         self.settled: dict[object, Match] = {}
+        self.parts: dict[int, Parts] = {}
         self._allowed: dict[Match, bool] = {}
 
     def check(

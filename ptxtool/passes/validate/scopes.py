@@ -62,7 +62,7 @@ class Scopes:
         self._special = register_names()
         self._crowded: set[str] = set()
         self.plain: dict[str, Variable] = {}
-        """By stem, the function's own ranges of registers whose members nothing else is named like."""
+        """By stem, the function's ranges of registers that no other declaration is named like."""
 
     @property
     def depth(self) -> int:
