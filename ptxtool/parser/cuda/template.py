@@ -10,7 +10,7 @@ from ptxtool.diagnostics import Source, Span
 from ptxtool.parser.cuda.statement import Statement
 from ptxtool.parser.cuda.tokens import Token
 
-_CHARACTER = re.compile(r"\\(?:(\r?\n)|([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))|(.)", re.DOTALL)
+_CHARACTER = re.compile(r"\\(?:(\r\n?|\n)|([0-7]{1,3})|x([0-9a-fA-F]{1,2})|(.))|(.)", re.DOTALL)
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "v": " ", "f": " "}
 _PERCENT = re.compile(r"%(?:(\d+)|\[(\w+)\]|([%=])|([A-Za-z_$][\w$]*))")
 _BRACE = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|[{}]", re.DOTALL)
@@ -41,7 +41,7 @@ def _characters(string: Token) -> Iterator[tuple[str, int]]:
     if text[:opening].endswith("R"):
         inside = text.index("(") + 1
         for index in range(inside, len(text) - (inside - opening)):
-            yield text[index], start + index
+            yield text[index].replace("\r", "\n"), start + index
         return
     for found in _CHARACTER.finditer(text, opening + 1, len(text) - 1):
         joined, octal, hexadecimal, escaped, plain = found.groups()

@@ -12,7 +12,7 @@ _RAW_STRING = r'R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)'
 _PLAIN_STRING = r'"(?:\\\r\n|\\.|[^"\\\r\n])*+"?'
 _STRING = rf"(?:u8|[uUL])?(?:{_RAW_STRING}|{_PLAIN_STRING})"
 _TOKEN = re.compile(
-    rf"""(?:[^\S\r\n]|\\\r?\n|{_BLOCK_COMMENT}|{_LINE_COMMENT})*+
+    rf"""(?:[^\S\r\n]|\\(?:\r\n?|\n)|{_BLOCK_COMMENT}|{_LINE_COMMENT})*+
     (?: (?P<string>{_STRING})
       | (?P<word>[A-Za-z_$][\w$]*)
       | (?P<number>\d(?:'?[\w.])*)

@@ -67,13 +67,25 @@ class Surroundings:
     def __init__(self, found: Scan) -> None:
         self._found = found
         self._depths: dict[object, int] = {}
-        self.leaked: dict[str, ir.Variable] = {}
+        self._leaked: dict[str, dict[str, ir.Variable]] = {}
 
     def follow(self, statement: Statement, template: Template) -> bool:
         """Note its lone braces; true if it is part of a scope that spans several statements."""
         before = self._depths.get(statement.routine, 0)
         self._depths[statement.routine] = max(0, before + template.opens)
         return before > 0 or not template.balanced
+
+    def leak(self, body: list[ir.Statement]) -> None:
+        """Note what a statement declares outside any braces, which later ones can use."""
+        for each in body:
+            if isinstance(each, ir.Variable):
+                self._leaked.setdefault(each.name.lstrip("%"), {})[each.name] = each
+
+    def leaked_to(self, template: Template) -> list[ir.Statement]:
+        """The declarations of earlier statements that this one may name."""
+        names = _NAME.findall(template.source.text)
+        keys = dict.fromkeys([*map(_stem, names), *names])
+        return [each for key in keys for each in self._leaked.get(key, {}).values()]
 
     @cached_property
     def _declarations(self) -> Counter[str]:
@@ -103,7 +115,8 @@ class Surroundings:
         if self._declarations[_stem(name)] > own:
             return True
         operands = {token.text for operand in statement.operands for token in operand.expression}
-        return name in self._found.words - operands or name.startswith(("_Z", "__"))
+        elsewhere = name in self._found.words and name not in operands
+        return elsewhere or name.startswith(("_Z", "__"))
 
 
 def _stem(name: str) -> str:
@@ -132,22 +145,22 @@ def bind(statement: Statement, template: Template, around: Surroundings) -> Boun
     ):
         return None
     body, errors = parse_statements(template.source)
-    routine, found = _judge(statement, body, letters, around)
+    leaked = around.leaked_to(template)
+    routine, found = _judge(statement, body, letters, leaked)
     if not errors:
         for each in found:
             if each.rule in _UNDECLARED and around.may_declare(each.span.text, statement):
                 return None
-        errors = [_blame_constraint(each, statement, body, letters, around) for each in found]
-    around.leaked |= {each.name: each for each in body if isinstance(each, ir.Variable)}
+        errors = [_blame_constraint(each, statement, body, letters, leaked) for each in found]
+    around.leak(body)
     return Bound(statement, template, body, routine, [_respelt(each) for each in errors])
 
 
 def _judge(
-    statement: Statement, body: list[ir.Statement], letters: list[str], around: Surroundings
+    statement: Statement, body: list[ir.Statement], letters: list[str], leaked: list[ir.Statement]
 ) -> tuple[Routine, list[Diagnostic]]:
     """Target rules are left out: they apply only under `--arch`."""
-    used = {_stem(name) for string in statement.strings for name in _names(string.text)}
-    outer: list[ir.Statement] = [v for name, v in around.leaked.items() if _stem(name) in used]
+    outer = list(leaked)
     operands, unknown = [], False
     for index, (binding, each) in enumerate(zip(statement.operands, letters, strict=True)):
         value: ir.Operand = ir.Name(f"${index}")
@@ -171,7 +184,7 @@ def _blame_constraint(
     statement: Statement,
     body: list[ir.Statement],
     letters: list[str],
-    around: Surroundings,
+    leaked: list[ir.Statement],
 ) -> Diagnostic:
     """If another letter for the operand would mend an error, the mistake is the constraint."""
     named = re.fullmatch(r"\$(\d+)", error.span.text)
@@ -181,7 +194,7 @@ def _blame_constraint(
     fitting: list[str] = []
     for other in "hrlfdn":
         tried = [*letters[:index], other, *letters[index + 1 :]]
-        if all(each.span != error.span for each in _judge(statement, body, tried, around)[1]):
+        if all(each.span != error.span for each in _judge(statement, body, tried, leaked)[1]):
             fitting += [f'"{other}"'] * (other != "n" or not fitting)
     binding = statement.operands[index]
     help = f"bind it with {listing(fitting)}, and a C++ value of that size" if fitting else None

@@ -86,17 +86,15 @@ def _addresses(bound: Bound, step: Step, access: Role) -> set[str]:
 
 def _reordered(step: Step, site: Site) -> Access | None:
     """An access that a barrier, fence or wait is there to hold back."""
-    before = [each for each in site.body.accesses if each.token.start < site.offset]
-    after = [each for each in site.body.accesses if each.token.start > site.offset]
+    body = site.body
     if step.match.name.startswith(("cp.", "mbarrier.")) and "wait" in step.match.name:
-        return next(iter(after), None)
-    if step.match.name.partition(".")[0] in _SYNCHRONISERS and before and after:
-        return after[0]
+        return site.after(body.accesses)
+    synchronises = step.match.name.partition(".")[0] in _SYNCHRONISERS
+    if synchronises and site.before(body.accesses) and (after := site.after(body.accesses)):
+        return after
     if "acquire" in step.match.flags:
-        return next((each for each in after if not each.writes), None)
-    if "release" in step.match.flags:
-        return next((each for each in before if each.writes), None)
-    return None
+        return site.after(body.reads)
+    return site.before(body.writes) if "release" in step.match.flags else None
 
 
 def _conflict(bound: Bound, step: Step, neighbours: Neighbours) -> Access | None:
@@ -104,17 +102,14 @@ def _conflict(bound: Bound, step: Step, neighbours: Neighbours) -> Access | None
     statement, effects = bound.statement, step.match.effects
     place = statement.routine, statement.keyword.start
     for site in neighbours.sites(*place, _addresses(bound, step, Role.OUT)):
-        found = next(
-            (each for each in site.body.accesses if each.token.text in site.addresses), None
-        )
+        found = site.first(site.body.first_access)
         if found := found or (_reordered(step, site) if Effect.ORDERS in effects else None):
             return found
     if statement.volatile or "nc" in step.match.flags:
         return None
     for site in neighbours.sites(*place, _addresses(bound, step, Role.IN)):
-        for each in site.body.accesses:
-            if each.writes and each.token.text in site.addresses and each.token.start < site.offset:
-                return each
+        if found := site.before([site.first(site.body.first_write)]):
+            return found
     return None
 
 

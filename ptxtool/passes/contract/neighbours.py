@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from ptxtool.parser.cuda import Scan
@@ -13,6 +14,7 @@ from ptxtool.parser.cuda.tokens import Token, split
 
 _MOST_TOKENS = 200
 _MOST_CALLERS = 20
+_MOST_ORIGINS = 100
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
 _LEADS = ("return", "else", "do")
 
@@ -53,11 +55,16 @@ class Body:
     def __init__(self, routine: Routine) -> None:
         self._tokens = routine.tokens
         self.accesses: list[Access] = []
-        self._sources: dict[str, set[str]] = {}
+        self.sources: dict[str, dict[str, None]] = {}
         texts = ["{", "{", *(token.text for token in routine.tokens), ";", ";"]
         for index, token in enumerate(routine.tokens):
             if token.kind == "word":
                 self._read(index, texts[index], texts[index + 1], texts[index + 3])
+        self.accessed = {each.token.text for each in self.accesses}
+        self.reads = [each for each in self.accesses if not each.writes]
+        self.writes = [each for each in self.accesses if each.writes]
+        self.first_access = self._firsts(self.accesses)
+        self.first_write = self._firsts(self.writes)
 
     def _read(self, index: int, earlier: str, before: str, after: str) -> None:
         token = self._tokens[index]
@@ -70,25 +77,65 @@ class Body:
             self.accesses.append(Access(token, "=" in rest))
         elif after == "=":
             value = _until(self._tokens, index + 2, (";", ","))
-            self._sources.setdefault(token.text, set()).update(pointers(value))
+            made_from = dict.fromkeys(sorted(pointers(value)))
+            self.sources.setdefault(token.text, {}).update(made_from)
 
-    def aliases(self, names: set[str]) -> set[str]:
-        """The names, those that they are made from, and the others made from those."""
-        found, waiting = set(names), list(names)
-        while waiting:
-            new = self._sources.get(waiting.pop(), set()) - found
-            found |= new
-            waiting += new
-        accessed = found & {each.token.text for each in self.accesses}
-        return found | {name for name, sources in self._sources.items() if sources & accessed}
+    def _firsts(self, accesses: list[Access]) -> dict[str, Access]:
+        """For each name, the first access through it or, if it is accessed, one made from it."""
+        own: dict[str, Access] = {}
+        for each in accesses:
+            own.setdefault(each.token.text, each)
+        firsts: dict[str, Access] = {}
+        for name, each in own.items():
+            for through in (name, *self.accessed.intersection(self.sources.get(name, ()))):
+                firsts.setdefault(through, each)
+        return firsts
+
+    def origins(self, names: set[str]) -> set[str]:
+        """The names and, nearest first and up to a limit, those that they are made from."""
+        found, queue = set(names), sorted(names)
+        for name in queue:
+            for source in islice(self.sources.get(name, ()), max(0, _MOST_ORIGINS - len(found))):
+                if source not in found:
+                    found.add(source)
+                    queue.append(source)
+        return found
 
 
 class Site(NamedTuple):
-    """Where a statement runs: in its own function, or at a call of that."""
+    """Where a statement runs: in its own function, or at a call of that.
+
+    `origins` are the names that its addresses are made from there.
+    """
 
     body: Body
     offset: int
-    addresses: set[str]
+    origins: set[str]
+
+    def aliases(self, name: str) -> bool:
+        """Whether a name is an origin, or is made from one that is accessed."""
+        sources = self.body.sources.get(name, ())
+        shared = (each in sources for each in self.origins & self.body.accessed)
+        return name in self.origins or any(shared)
+
+    def first(self, firsts: dict[str, Access]) -> Access | None:
+        """The earliest of the body's first accesses, or first writes, that is through an alias."""
+        found = (firsts[name] for name in self.origins if name in firsts)
+        return min(found, key=_start, default=None)
+
+    def before(self, accesses: Sequence[Access | None]) -> Access | None:
+        """The first of these, if it comes before the statement."""
+        first = accesses[0] if accesses else None
+        return first if first and first.token.start < self.offset else None
+
+    def after(self, accesses: list[Access]) -> Access | None:
+        """The first of these that comes after the statement."""
+        index = bisect(accesses, self.offset, key=_start)
+        return accesses[index] if index < len(accesses) else None
+
+
+def _start(access: Access) -> int:
+    return access.token.start
 
 
 class Neighbours:
@@ -117,18 +164,18 @@ class Neighbours:
         if routine is None:
             return
         body = self._body(routine)
-        own = body.aliases(addresses)
-        yield Site(body, offset, own)
+        own = Site(body, offset, body.origins(addresses))
+        yield own
         parameters = [part[-1].text for part in split(routine.parameters, ",") if part]
         for caller, index in self._calls.get(routine.name or "", [])[:_MOST_CALLERS]:
             opening = index + len(_template_arguments(caller.tokens, index))
             arguments = split(_until(caller.tokens, opening + 2, ()), ",")
             passed = zip(parameters, arguments, strict=False)
             names = {
-                name for each, argument in passed if each in own for name in pointers(argument)
+                name for each, given in passed if own.aliases(each) for name in pointers(given)
             }
             body = self._body(caller)
-            yield Site(body, caller.tokens[index].start, body.aliases(names))
+            yield Site(body, caller.tokens[index].start, body.origins(names))
 
 
 def _template_arguments(tokens: list[Token], name: int) -> list[Token]:
