@@ -17,6 +17,8 @@ OPTIONS = (
     "--disable-vector-combine",
     # It makes 32-bit shared addresses into 64-bit induction variables.
     "--disable-lsr",
+    # It copies the body of a loop whose test is at the top.
+    "--rotation-max-header-size=0",
     # They move work under the branch of a predicated store, where ptxas can no longer share it.
     "--disable-machine-sink",
     "--instcombine-code-sinking=0",

@@ -99,6 +99,12 @@ def test_a_selection_of_zero_does_not_become_a_minimum(trip, choice):
     assert "min.f32" not in trip(f"setp.lt.f32 q, f, 0.0; {choice}; st.global.f32 [at], g;")
 
 
+def test_a_second_clamp_that_removes_nan_stays(trip):
+    clamp = "setp.{}.f32 q, f, 2.0; selp.f32 f, f, 2.0, q;"
+    ptx = trip(clamp.format("geu") + clamp.format("gt") + "st.global.f32 [at], f;")
+    assert ptx.count("selp") == 2
+
+
 def test_minimum_keeps_its_treatment_of_nan(trip):
     ptx = trip("min.f32 g, f, 2.0; max.NaN.f32 g, g, f; st.global.f32 [at], g;")
     assert "min.f32" in ptx and "max.NaN.f32" in ptx

@@ -4,7 +4,7 @@ from ptxtool.ir import Kind, Operand, Real, Type
 from ptxtool.passes.lower.emitter import PURE
 from ptxtool.passes.lower.frame import Frame, Spelling
 from ptxtool.passes.lower.native import INTEGERS, lowers
-from ptxtool.passes.lower.values import Value, constant, llvm_type, real_bits, width
+from ptxtool.passes.lower.values import Value, constant, llvm_type, real_bits
 from ptxtool.passes.program import Step
 
 _ORDERS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -22,10 +22,10 @@ _WORDS = " ".join([*_FLOAT_TESTS, *_UNSIGNED_TESTS, *_COMBINERS])
 def _order(frame: Frame, operation: str, a: Value, b: Value) -> Value:
     """A comparison of floats that LLVM cannot join to a selection.
 
-    It makes `x < 0 ? x : 0` into `min`, which is wrong for -0. A `mov` hides that both have `x`.
+    It would take the pair for a `min` or `max`, and get -0 or NaN wrong: `x < 0 ? x : 0` is not
+    `min(x, 0)`. A `mov`, which ptxas removes, hides that both have the same `x`.
     """
-    magnitudes = [each.bits % 2 ** (width(each.type) - 1) for each in (a, b) if each.bits]
-    if any(magnitudes):
+    if a.bits is not None and b.bits is not None:
         return frame.compare(operation, a, b)
     kind = a.type if a.type in ("float", "double") else "i16"
     copy = f"call {kind} @llvm.nvvm.move.{kind}({frame.convert(a, kind)}) {PURE}"
