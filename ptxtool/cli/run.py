@@ -89,8 +89,8 @@ def command(
 
     \b
     Examples:
-      ptxtool run saxpy.ptx --grid 4 --block 256 -a s32:1024 -a f32:2 -a x.npy -a y.npy
-      ptxtool run sum.ptx --block 128 -a x.npy -a total=zeros:f32:1 --save out.npz
+      ptxtool run scale.ptx --grid 4 --block 256 -a f32:2 -a x.npy
+      ptxtool run sum.ptx --block 128 -a x.npy -a y=zeros:f32:1 --save o.npz
     """
     from ptxtool.api import run as api
     from ptxtool.api.buffers import archive, read_arguments

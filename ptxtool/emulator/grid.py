@@ -22,6 +22,8 @@ _BATCH_LANES = 65536
 """Enough to hide the cost of each NumPy call, and few enough to stay in the cache."""
 _BATCH_BYTES = 1 << 28
 _LARGE_BLOCK = 30 << 20
+_CALL_ALLOWANCE = 1 << 14
+"""Bytes set aside for each thread of a kernel that calls, since each depth has its registers."""
 _SHADOW_FACTOR = 16
 """About how many bytes the checks keep for each byte of shared memory."""
 _RESIDENT_THREADS = MULTIPROCESSORS * 2048
@@ -92,6 +94,7 @@ def _batches(kernel: Kernel) -> Iterator[Batch]:
     threads, blocks = prod(geometry.block), prod(geometry.cluster_shape)
     registers = sum(len(code.routine.symbols) for code in kernel.codes.values())
     per_thread = 4 * registers + kernel.entry.frame_size + 1
+    per_thread += _CALL_ALLOWANCE * (len(kernel.codes) > 1)
     per_block = threads * per_thread + _SHADOW_FACTOR * kernel.layout.shared.stride
     size = max(1, min(_BATCH_LANES // threads, _BATCH_BYTES // per_block) // blocks)
     total = prod(geometry.clusters)

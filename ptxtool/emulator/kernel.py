@@ -93,7 +93,7 @@ class Kernel:
         self.memory = memory
         self.output = output
         symbols = reachable(program, routine)
-        self.layout = Layout(program, symbols, memory, geometry.shared)
+        self.layout: Layout = Layout(program, symbols, memory, geometry.shared)
         for parameter, content in zip(routine.function.parameters, parameters, strict=True):
             self.layout.place(parameter, content)
         self.codes: dict[str, Code] = {}

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ptxtool.emulator.arrays import U8, Array
+from ptxtool.emulator.arrays import U8, Array, round_up
 from ptxtool.emulator.descriptor import ELEMENTS, Descriptor
 from ptxtool.runtime import LaunchError
 
@@ -59,6 +59,9 @@ def host_bytes(array: Array) -> Array:
     if is_contiguous(array):
         return np.asarray(array).reshape(-1).view(U8)
     low, high = np.lib.array_utils.byte_bounds(array)
+    if isinstance(array.base, np.ndarray):
+        # A tensor copy stores whole chunks of 16 bytes, so the last row keeps its padding.
+        high = min(low + round_up(high - low, 16), np.lib.array_utils.byte_bounds(array.base)[1])
     start = array[(0,) * (array.ndim - 1)][:1].view(U8)
     return np.lib.stride_tricks.as_strided(start, (high - low,), (1,))
 
@@ -99,6 +102,8 @@ class TensorMap:
         if not len(buffer.shape) == len(self.box) == len(steps):
             shapes = f"a box of {tuple(self.box)} and steps of {steps}"
             raise LaunchError(f"an array of shape {buffer.shape} cannot have {shapes}")
+        if steps and steps[-1] != 1:
+            raise LaunchError("a tensor map's last step must be 1: the hardware ignores any other")
         if self.fill not in ("zero", "nan"):
             raise LaunchError(f"a tensor map's fill is `zero` or `nan`, not `{self.fill}`")
         if buffer.shape and buffer.shape[-1] > 1 and buffer.strides[-1] != buffer.dtype.itemsize:

@@ -259,6 +259,29 @@ def test_wrong_tile(corner, start, words):
         load_tile(TensorMap(numbered((8, 8), "f4"), (4, 4)), corner, 64, start)
 
 
+@pytest.mark.parametrize("operation", ["cp.async.bulk", "cp.reduce.async.bulk"])
+def test_a_stored_row_is_clipped_at_a_whole_chunk(operation, device):
+    array, add = np.zeros((2, 16), np.uint32), ".add" * ("reduce" in operation)
+    copy = f"@%p0 {operation}.tensor.RANK.global.shared::cta{add}.bulk_group MAP, [tile];"
+    map, source = TensorMap(array[:, :5], (2, 12)), np.ones(TILE, np.uint32)
+    run(tile_kernel((0, 0), copy + DRAIN), source, map, size=TILE, device=device)
+    assert array.tolist() == [[1] * 8 + [0] * 8] * 2
+
+
+def test_a_tf32_tensor_is_rounded_as_it_is_loaded(device):
+    bits = np.array([0x3F801000, 0x3F803000, 0xFFC01234, 0x7F7FFFFF], np.uint32)
+    out = load_tile(TensorMap(bits.view("f4"), (4,), element="tf32"), (0,), 16, 0, device)
+    assert out.view("u4")[:4].tolist() == [0x3F800000, 0x3F804000, 0x7FFFE000, 0x7F800000]
+
+
+@pytest.mark.parametrize("type", ["f32", "noftz.f16"])
+def test_bulk_reductions_keep_subnormals(type, device):
+    add = f"@%p0 cp.reduce.async.bulk.global.shared::cta.bulk_group.add.{type} [%in], [s], 16;"
+    data = np.ones(4, np.uint32)
+    run(f"{SETUP} st.shared.u32 [%own], 2; {FENCE} {add} {DRAIN}", data, device=device)
+    assert (data == 3).all()
+
+
 def test_registers_must_fit_in_the_register_file():
     body = """setp.lt.u32 %p1, %t, 128; @%p1 setmaxnreg.dec.sync.aligned.u32 FEW;
         @!%p1 setmaxnreg.inc.sync.aligned.u32 240; bar.sync 0; st.u32 [%out], 1;"""

@@ -96,6 +96,7 @@ def test_refused_launch(directive, shape, words):
         (MATRIX, (8, 64), {"swizzle": 64}, "must fit the swizzle"),
         (MATRIX, (8, 8), {"swizzle": 16}, "32, 64 or 128"),
         (MATRIX, (8, 8), {"steps": (9, 1)}, "1 to 8"),
+        (MATRIX, (8, 8), {"steps": (1, 2)}, "last step must be 1"),
         (MATRIX, (8, 8), {"element": "f32"}, "cannot cover"),
         (MATRIX[:, :9].copy(), (8, 8), {}, "each stride"),
         (MATRIX[:, ::2], (8, 8), {}, "last axis"),

@@ -27,7 +27,7 @@ for _family in _FAMILIES.split():
 
 def builder_for(match: Match) -> Builder | None:
     """The builder registered under the longest prefix of the spelling, if it can run it."""
-    import_module("ptxtool.emulator.matrix")
+    import_module("ptxtool.emulator.matrix")  # Not at the top, since it builds on this package.
     name = match.spelling
     while name:
         if entry := BUILDERS.get(name):

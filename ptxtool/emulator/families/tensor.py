@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptxtool.emulator import descriptor, rules
-from ptxtool.emulator.arrays import U32, U64, Array, chunk, signed
+from ptxtool.emulator.arrays import U32, U64, Array, chunk, round_up, signed
 from ptxtool.emulator.descriptor import RECORD, Descriptor
 from ptxtool.emulator.families.atomic import OPERATIONS, update_for
 from ptxtool.emulator.families.bulk import (
@@ -64,10 +64,8 @@ def _read_map(thread: Threads, address: Array) -> Descriptor:
     routes(thread, Space.GENERIC, address, _MAP_ALIGNMENT, "reads")
     halves = [load(thread, Space.GENERIC, address + start, U64, 8) for start in (0, 64)]
     found = Descriptor.decode(np.concatenate(halves, axis=1)[0])
-    if found is None or "tf32" in found.element:
-        raise not_emulated(
-            "a tensor map with a packed or `tf32` type, an interleave or a newer swizzle"
-        )
+    if found is None:
+        raise not_emulated("a tensor map with a packed type, an interleave or a newer swizzle")
     if rule := found.broken_rule():
         advice = "give the kernel a tensor map as its argument, not the bytes of one made for a GPU"
         raise Fault(rules.UNDEFINED, f"uses an invalid tensor map: {rule}", help=advice)
@@ -87,7 +85,10 @@ def _box(thread: Threads, map: Descriptor, corner: list[int], verb: str) -> Box:
         raise Fault(rules.UNDEFINED, f"stores a tile at the negative coordinates {tuple(corner)}")
     region = thread.batch.kernel.memory.region(map.address, size, verb, Space.GLOBAL, lane)
     offsets, inside = np.array([map.address - region.start]), np.array([True])
-    axes = zip(corner, map.box, map.steps, map.dimensions, (size, *map.strides), strict=True)
+    # The hardware takes no steps within a row, and clips a stored row only at a whole chunk.
+    row = round_up(map.dimensions[0], CHUNK // size if verb == "writes" else 1)
+    steps, lengths = (1, *map.steps[1:]), (row, *map.dimensions[1:])
+    axes = zip(corner, map.box, steps, lengths, (size, *map.strides), strict=True)
     for start, side, step, length, stride in reversed(list(axes)):
         along = start + np.arange(0, side, step)
         offsets = offsets.reshape(-1, 1) + along * stride
@@ -111,6 +112,12 @@ def _box_reader(site: Site, position: int, verb: str) -> Callable[[Threads], Box
     return read
 
 
+def _as_tf32(bits: Array) -> Array:
+    """`.f32` values rounded to nearest even, as the hardware does when it loads a `tf32` tensor."""
+    rounded = bits + 0xFFF + (bits >> 13 & 1) & 0xFFFFE000
+    return np.where(bits & 0x7FFFFFFF > 0x7F800000, 0x7FFFE000, rounded)
+
+
 def _load_tile(site: Site) -> Action:
     tile, blocks = _box_reader(site, 1, "reads"), receivers(site)
 
@@ -119,7 +126,8 @@ def _load_tile(site: Site) -> Action:
         values = np.zeros(box.inside.shape, chunk(box.map.element_size))
         if box.map.nan_fill:
             values.view(np.uint16)[:] = _NAN
-        values[box.inside] = box.region.view(values.itemsize).take(box.elements)
+        elements = box.region.view(values.itemsize).take(box.elements)
+        values[box.inside] = _as_tf32(elements) if "tf32" in box.map.element else elements
         for address, barrier in blocks(thread):
             index = box.chunks(thread, address, "writes")
             deliver(thread, barrier, index, values.ravel().view(chunk(CHUNK)))
@@ -138,6 +146,8 @@ def _store_tile(site: Site) -> Action:
         used = box.inside.reshape(len(index), -1).any(axis=1)
         thread.batch.shared.require_written(thread, agent, index[used], CHUNK)
         name, _, flush = box.map.element.partition(".")
+        if operation and "tf32" in box.map.element:
+            raise not_emulated("a reduction into a `tf32` tensor")
         update = update_for(operation, TYPES[name], bool(flush)) if operation else None
         write_global(thread, box.region, box.elements, values[box.inside.ravel()], update)
 
