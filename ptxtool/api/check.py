@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ptxtool.api.load import Content, Input, decode_ptx, language_of, read
+from ptxtool.api.load import Content, Input, decode_ptx, language_of, read, size_errors
 from ptxtool.api.rules import Selection, selectors
 from ptxtool.api.targets import Archs, targets_named
 from ptxtool.diagnostics import Diagnostic, Source
@@ -64,9 +64,26 @@ def _check_cuda(source: Content | Source, options: Options) -> Report:
     return Report(outcome.diagnostics, ["asm statement"] * outcome.skipped)
 
 
+def _check_python(source: Content | Source, options: Options) -> Report:
+    from ptxtool.api.python import kernel_modules
+
+    found, skipped = [], []
+    for each in kernel_modules(source, options.archs):
+        if each is None:
+            skipped.append("kernel")
+        elif isinstance(each, Module):
+            found += check_module(each, options._replace(archs=())).diagnostics
+        else:
+            found += each
+    # A helper, or a turn of an unrolled loop, gives the same finding each time that it is compiled.
+    unique = {(each.span.in_file(), each.code): each for each in reversed(found)}
+    return Report(list(unique.values()), skipped)
+
+
 _CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {
     "ptx": _check_ptx,
     "cuda": _check_cuda,
+    "python": _check_python,
 }
 """How each of `load.LANGUAGES` is checked. A checker imports its front end when it is called."""
 
@@ -77,7 +94,8 @@ def check_input(source: Input, options: Options) -> Report:
         report = check_module(source, options)
     else:
         given = source if isinstance(source, Source) else read(source)
-        report = _CHECKERS[language_of(given.name)](given, options)
+        refused, checker = size_errors(given), _CHECKERS[language_of(given.name)]
+        report = Report(refused, ["file"]) if refused else checker(given, options)
     wanted = [each for each in report.diagnostics if options.rules.wants(each.rule)]
     if wanted:
         from ptxtool.api.suppress import unsuppressed

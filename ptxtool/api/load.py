@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path, PurePath
@@ -36,7 +37,7 @@ class Printable(Protocol):
 Input: TypeAlias = str | os.PathLike[str] | Printable | Content | Source | Module
 """PTX text, a path, a file already read or decoded, or a module."""
 
-LANGUAGES = {".ptx": "ptx"} | dict.fromkeys((".cu", ".cuh", ".h", ".hpp"), "cuda")
+LANGUAGES = {".ptx": "ptx", ".py": "python"} | dict.fromkeys((".cu", ".cuh", ".h", ".hpp"), "cuda")
 """The language of each suffix that is looked for in a folder. Any other file is read as PTX."""
 
 
@@ -50,16 +51,22 @@ def is_llvm(file: Content | Source) -> bool:
     return PurePath(file.name).suffix.lower() == ".ll"
 
 
+def is_python(source: Content | Source | Module) -> bool:
+    """Whether an input is a Python file, or a module of Python kernels."""
+    if isinstance(source, Module):
+        return hasattr(source, "signatures")
+    return language_of(source.name) == "python"
+
+
 def read_stream(stream: BinaryIO) -> bytes:
     """All of a stream, or enough to show that it is over the size limit: it may have no end."""
-    chunks = [stream.read(_CHUNK)]
-    while len(chunks[-1]) == _CHUNK:
+    data = io.BytesIO()  # It grows in place, and hands its bytes over with no copy.
+    while data.write(stream.read(_CHUNK)) == _CHUNK:
         from ptxtool.parser.limits import MAX_FILE_SIZE
 
-        if len(chunks) * _CHUNK > MAX_FILE_SIZE:
+        if data.tell() > MAX_FILE_SIZE:
             break
-        chunks.append(stream.read(_CHUNK))
-    return b"".join(chunks)
+    return data.getvalue()
 
 
 def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
@@ -74,6 +81,15 @@ def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     if not hasattr(source, "__ptx__"):
         raise TypeError(f"expected PTX text, a `Path` or a module, not {type(source).__name__}")
     return Content("<builder>", source.__ptx__().encode())
+
+
+def size_errors(source: Content | Source) -> list[Diagnostic]:
+    """The error for a file that is over the size limit, and so was not read to its end."""
+    if isinstance(source, Source) or len(source.data) < _CHUNK:
+        return []
+    from ptxtool.parser.encoding import oversize
+
+    return oversize(source.name, source.data)
 
 
 def raise_errors(found: Iterable[Diagnostic]) -> None:
@@ -112,9 +128,16 @@ def _cuda_module(source: Content | Source, target: Target | None) -> Module:
     raise PtxError([Diagnostic(NOT_PTX, place, "this is CUDA C++, not PTX", help)])
 
 
+def _python_module(source: Content | Source, target: Target | None) -> Module:
+    from ptxtool.api.python import python_module
+
+    return python_module(source, target)
+
+
 _READERS: dict[str, Callable[[Content | Source, Target | None], Module]] = {
     "ptx": _ptx_module,
     "cuda": _cuda_module,
+    "python": _python_module,
 }
 """How each language becomes a module. A reader imports its front end when it is called."""
 
@@ -127,6 +150,7 @@ def load_module(source: Input, target: Target | None = None) -> Module:
     if isinstance(source, Module):
         return source
     given = source if isinstance(source, Source) else read(source)
+    raise_errors(size_errors(given))
     return _READERS[language_of(given.name)](given, target)
 
 

@@ -8,14 +8,24 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, overload
 
 from ptxtool.api import UsageError
-from ptxtool.api.load import Content, Input, is_llvm, load_module, load_program, read
+from ptxtool.api.load import (
+    Content,
+    Input,
+    is_llvm,
+    load_module,
+    load_program,
+    raise_errors,
+    read,
+    size_errors,
+)
 from ptxtool.api.targets import target_named
 from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
 from ptxtool.ir import Module, Statement, Target, TargetDirective, Version, VersionDirective
 from ptxtool.passes.lower.machine import LLVM_VERSIONS
 from ptxtool.passes.lower.module import Header, Lowered, lower_program
 from ptxtool.passes.lower.rules import INVALID_LLVM
-from ptxtool.toolchain.llvm import Emit, LlvmError, run_llvm
+from ptxtool.toolchain import cache
+from ptxtool.toolchain.llvm import Emit, LlvmError, llvm_identity, run_llvm
 
 if TYPE_CHECKING:
     from ptxtool.passes.program import Program
@@ -101,6 +111,16 @@ def compile_program(program: Program, *, optimize: bool, emit: Emit) -> bytes:
     return _run(lower_program(program, use_tables=False).text, lowered.header, optimize, emit)
 
 
+def optimised_ptx(program: Program) -> bytes:
+    """A program's PTX after LLVM, from the cache if the same LLVM has made it before."""
+    if not cache.enabled():
+        return compile_program(program, optimize=True, emit="ptx")
+    key = cache.key_for("llvm", llvm_identity(), lower_program(program).text)
+    if (made := cache.load(key)) is None:
+        cache.store(key, made := compile_program(program, optimize=True, emit="ptx"))
+    return made
+
+
 def explain(source: Input, arch: Target | None) -> Lowered:
     """The lowering, for the choices made in it."""
     return lower_program(program_for(source, arch))
@@ -117,6 +137,7 @@ def _llvm_header(text: str, arch: Target | None) -> Header:
 
 def compile_llvm(content: Content, arch: Target | None, *, optimize: bool, emit: Emit) -> bytes:
     """The user's own IR, verified and compiled. Raises `PtxError` for what LLVM refuses."""
+    raise_errors(size_errors(content))
     source = Source(content.name, content.data.decode("utf-8-sig", errors="replace"))
     if not source.text.strip() or "\0" in source.text:
         message = "this is not LLVM IR text" if source.text.strip() else "the file is empty"

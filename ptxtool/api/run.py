@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ptxtool.api.build import build
-from ptxtool.api.load import Content, Input, load_program, read
+from ptxtool.api.load import Content, Input, is_python, load_program, read
 from ptxtool.diagnostics import Source
 from ptxtool.emulator import MAX_STEPS
-from ptxtool.runtime.launch import Assembler, Device, Launch, choose, prepare, start
+from ptxtool.runtime.launch import Assembler, Device, Launch, choose, find_kernel, prepare, start
 from ptxtool.runtime.limits import Size
 
 if TYPE_CHECKING:
@@ -36,13 +37,31 @@ def run(
     the source or a fault that the emulator finds, and `ToolError` if the GPU or a tool fails.
     """
     program = program_of(source)
-    planned = prepare(
-        program, arguments, entry=entry, grid=grid, block=block, shared=shared, cluster=cluster
-    )
+    shape = {"grid": grid, "block": block, "shared": shared, "cluster": cluster}
+    planned = plan(program, arguments, (), entry=entry, **shape)
     planned = through_llvm(planned) if via_llvm else planned
     choice = choose(planned, device)
     start(planned, choice, assembler=assembler_of(planned), max_steps=max_steps)
     return choice.device
+
+
+def plan(
+    program: Program,
+    arguments: Sequence[object],
+    names: Sequence[str],
+    *,
+    entry: str | None,
+    **shape: Any,
+) -> Launch:
+    """A checked launch. A Python kernel takes one argument for each parameter that it declares."""
+    if is_python(program.module):
+        from ptxtool.frontend.arguments import expand
+        from ptxtool.frontend.modules import KernelModule
+
+        assert isinstance(program.module, KernelModule)
+        signature = program.module.signatures[find_kernel(program, entry).function.name]
+        arguments, names = expand(signature, arguments, names, [])
+    return prepare(program, arguments, entry=entry, names=names, **shape)
 
 
 def _from_llvm(name: str, ptx: bytes) -> Program:

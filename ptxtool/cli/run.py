@@ -95,7 +95,7 @@ def command(
     from ptxtool.api import run as api
     from ptxtool.api.buffers import archive, read_arguments
     from ptxtool.runtime import LaunchError
-    from ptxtool.runtime.launch import choose, prepare, start
+    from ptxtool.runtime.launch import choose, start
 
     program = api.program_of(common.read_input(file)._replace(defines=defines))
     given = read_arguments(texts)
@@ -103,7 +103,7 @@ def command(
         _check_destination(save, [Path(file), *given.files])
     before = {name: each.copy() for name, each in given.buffers.items() if save is None}
     try:
-        planned = prepare(program, given.values, names=given.names, **shape)
+        planned = api.plan(program, given.values, given.names, **shape)
         choice = choose(planned, device)
     except LaunchError as error:
         raise UsageError(str(error)) from None

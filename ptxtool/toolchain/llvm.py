@@ -93,6 +93,13 @@ def _stop() -> None:
         _child.close()
 
 
+def llvm_identity() -> str:
+    """Changes whenever LLVM, or the way in which it is run, does."""
+    spec = find_spec("llvmlite")
+    files = [Path(__file__).with_name("llvm_child.py"), *filter(None, [spec and spec.origin])]
+    return repr([(str(each), Path(each).stat().st_mtime_ns) for each in files])
+
+
 def run_llvm(text: str, cpu: str, features: str, *, optimise: bool, emit: Emit) -> bytes:
     """Verify IR, optimise it if asked, and give it as text, bitcode or PTX. Raises `LlvmError`."""
     global _child

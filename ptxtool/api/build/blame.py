@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ptxtool.api.build import rules
 from ptxtool.api.build.inputs import Text, Unit
+from ptxtool.api.load import is_python
 from ptxtool.api.rules import Selection
 from ptxtool.diagnostics import Diagnostic, Related, Span
-from ptxtool.ir import Instruction, Module, Name, Target, leaves, walk
+from ptxtool.ir import File, Instruction, Loc, Module, Name, Target, leaves, walk
 from ptxtool.ir.places import operand_span
 from ptxtool.parser.rules import ENCODING
 from ptxtool.toolchain import ToolError
@@ -92,9 +93,30 @@ def _diagnostics(message: Message, named: Mapping[str, Unit], tool: str) -> Iter
         yield Diagnostic(_RULES[message.level], _place(message, units), f"{tool}: {text}")
 
 
+def _python_place(unit: Unit, line: int) -> Span | None:
+    """For PTX that was made of Python kernels, what the last `.loc` before a line stands for."""
+    if not (isinstance(unit, Text) and isinstance(unit.original, Module)):
+        return None
+    module, text = unit.original, unit.source.text
+    if not is_python(module):
+        return None
+    before = text[: unit.source.line_span(line).start]
+    kernels = [each for each in module.functions if f".entry {each.name}(" in before]
+    kernel = (kernels or module.functions[:1])[-1]
+    inside = before.rpartition(".entry ")[2]
+    for file, row, column in re.findall(r"\.loc\s+(\d+) ([1-9]\d*) (\d+)", inside)[-1:]:
+        paths = re.findall(rf'\.file\s+{file} "([^"]*)"', text)
+        files = {s.index for s in module.statements if isinstance(s, File) and s.path in paths}
+        for each in kernel.body or ():
+            here = isinstance(each, Loc) and (each.line, each.column) == (int(row), int(column))
+            if isinstance(each, Loc) and here and each.file in files:
+                return each.span
+    return kernel.span
+
+
 def _place(message: Message, units: Sequence[Unit]) -> Span:
     if message.line:
-        return units[0].source.line_span(message.line)
+        return _python_place(units[0], message.line) or units[0].source.line_span(message.line)
     names = re.findall(r"(?:'|\b(?:entry|function) (?=[\w$]))([\w$%]+)", message.text)
     spans = (span for name in names for span in _definitions(name, units))
     return next(spans, None) or _start(units[0])

@@ -11,15 +11,18 @@ from ptxtool.api.load import (
     Input,
     decode_ptx,
     is_llvm,
+    is_python,
     language_of,
     load_module,
     load_program,
+    raise_errors,
     read,
+    size_errors,
 )
 from ptxtool.diagnostics import Diagnostic, PtxError, Source, Span
 from ptxtool.ir import Module, Target
 from ptxtool.parser import parse, split_modules
-from ptxtool.parser.limits import MAX_FILE_SIZE
+from ptxtool.parser.lookalikes import mend
 from ptxtool.toolchain.cubin import MAGIC, Cubin
 
 _ARCHIVE = b"!<arch>\n"
@@ -83,8 +86,7 @@ def opened(source: Input) -> Content | Source | Module:
     if isinstance(source, Source | Module):
         return source
     content = read(source)
-    if len(content.data) > MAX_FILE_SIZE:  # It was not read to its end.
-        raise PtxError(decode_ptx(content)[1])
+    raise_errors(size_errors(content))
     return content
 
 
@@ -108,12 +110,11 @@ def units_for(source: Content | Source | Module, arch: Target | None, via_llvm: 
 
         made = compile_llvm(source, arch, optimize=True, emit="ptx")
         return [_generated(source.name, made, None)]
-    if via_llvm:
-        from ptxtool.api.lower import compile_program
+    if via_llvm or is_python(source):
+        from ptxtool.api.lower import optimised_ptx
 
         program = load_program(source, arch)
-        made = compile_program(program, optimize=True, emit="ptx")
-        return [_generated(program.module.source.name, made, program.module)]
+        return [_generated(program.module.source.name, optimised_ptx(program), program.module)]
     if isinstance(source, Module) or follows_arch(source):
         from ptxtool.ir.printer import to_ptx
 
@@ -128,9 +129,10 @@ def _written(source: Content | Source) -> list[Unit]:
     if text is None:  # The assembler has the last word, on this too.
         assert isinstance(source, Content)
         return [Text(Source(source.name, ""), source.data, source)]
+    modules = [mend(each)[0] for each in split_modules(text)]
     return [
         Text(each, re.sub(r"\r\n?", "\n", each.text).encode(errors="surrogateescape"), source)
-        for each in split_modules(text)
+        for each in modules
     ]
 
 

@@ -1,0 +1,266 @@
+"""`@kernel` and `ptx(...).map`: compile an imported function, and launch it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+from ptxtool.api.build import build
+from ptxtool.api.load import load_program
+from ptxtool.api.targets import target_named
+from ptxtool.frontend.kernels import CONST, Compiled, Options, compile_kernel, signature_of
+from ptxtool.frontend.language import SCALARS, Mnemonic, Scalar
+from ptxtool.frontend.live import LiveFunction, Reads, imported
+from ptxtool.frontend.modules import DEFAULT_TARGET, module_of
+from ptxtool.frontend.values import flatten
+from ptxtool.ir import BUILDABLE, Target
+from ptxtool.toolchain import ToolError
+
+if TYPE_CHECKING:
+    from ptxtool.api.build.result import Build
+    from ptxtool.passes.program import Program
+    from ptxtool.runtime.launch import Device
+    from ptxtool.runtime.limits import Size
+
+
+@dataclass(slots=True)
+class _Variant:
+    """A kernel for one choice of its constants, with all that has been made of it."""
+
+    compiled: Compiled
+    reads: Reads = field(default_factory=Reads)
+    programs: dict[Target, Program] = field(default_factory=dict)
+    builds: dict[tuple[Target, Target], Build] = field(default_factory=dict)
+
+    def program(self, target: Target | None = None) -> Program:
+        target = target or self.compiled.arch or DEFAULT_TARGET
+        if target not in self.programs:
+            source = self.compiled.function.span.source
+            self.programs[target] = load_program(module_of([self.compiled], source, target))
+        return self.programs[target]
+
+    def built(self, program: Program, arch: Target) -> Build:
+        if (program.target, arch) not in self.builds:
+            self.builds[program.target, arch] = build(program.module, arch=arch)
+        return self.builds[program.target, arch]
+
+    def launch(
+        self, values: Sequence[object], device: Device, **shape: Any
+    ) -> Literal["cpu", "cuda"]:
+        from ptxtool.frontend.arguments import expand
+        from ptxtool.runtime.launch import launch
+
+        owners: list[object] = []
+        flat, names = expand(self.compiled.parameters, values, (), owners)
+        program = self.program(self.compiled.arch or self._local_target(device))
+        assembler = lambda arch: self.built(program, arch).cubin  # noqa: E731
+        return launch(program, flat, names=names, device=device, assembler=assembler, **shape)
+
+    def _local_target(self, device: Device) -> Target | None:
+        """A kernel that names no GPU is compiled for the one that will run it."""
+        from ptxtool.toolchain import driver
+
+        try:
+            return None if device == "cpu" else driver.find_gpu().arch
+        except ToolError:
+            return None
+
+
+class Kernel:
+    """A function under `@kernel`, compiled when first needed, and again if a constant changes.
+
+    Each method takes the `Const` parameters by name, and raises `PtxError` for a mistake in the
+    kernel.
+    """
+
+    def __init__(self, function: Callable[..., object], options: Options) -> None:
+        self._source = LiveFunction(function, "kernel")
+        self._options = options
+        self._variants: dict[object, _Variant] = {}
+        functools.update_wrapper(self, function)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._source.function.__qualname__}>"
+
+    def __call__(self, *arguments: object, **options: object) -> None:
+        raise TypeError("a kernel is not called but launched: use `.launch(..., block=...)`")
+
+    @functools.cached_property
+    def _constants(self) -> list[str]:
+        return [name for name, kind in signature_of(self._source.definition) if kind == CONST]
+
+    def _variant(self, given: Mapping[str, object]) -> _Variant:
+        if unknown := [name for name in given if name not in self._constants]:
+            raise TypeError(f"`{unknown[0]}` is not a `Const` parameter of this kernel")
+        declared = self._source.signature.parameters
+        values = {name: given.get(name, declared[name].default) for name in self._constants}
+        constants = {n: imported(x) for n, x in values.items() if x is not declared[n].empty}
+        key = (
+            *constants.items(),
+            *(repr(x) for x in flatten((*constants.values(),)) if isinstance(x, int | float)),
+        )
+        variant = self._variants.get(key)
+        if variant is None or not variant.reads.still_hold():
+            with (reads := Reads()).recording():
+                compiled = compile_kernel(self._source.definition, self._options, constants)
+            variant = self._variants[key] = _Variant(compiled, reads)
+        return variant
+
+    def launch(
+        self,
+        /,
+        *arguments: object,
+        grid: Size = 1,
+        block: Size | None = None,
+        shared: int = 0,
+        cluster: Size | None = None,
+        device: Device = "auto",
+        max_steps: int | None = None,
+        **named: object,
+    ) -> Literal["cpu", "cuda"]:
+        """Run the kernel to its end, on the GPU or else the emulator, and give the device that did.
+
+        NumPy arrays are changed in place. Arrays on the GPU are used where they are. Raises
+        `ValueError` for a launch that is refused, and `PtxError` for a fault in the emulator.
+        """
+        bound = self._source.signature.bind(*arguments, **named)
+        bound.apply_defaults()
+        variant = self._variant({name: bound.arguments.pop(name) for name in self._constants})
+        limit = {} if max_steps is None else {"max_steps": max_steps}
+        shape = {"grid": grid, "block": block, "shared": shared, "cluster": cluster, **limit}
+        return variant.launch(list(bound.arguments.values()), device, **shape)
+
+    def _program(self, arch: str | None, constants: Mapping[str, object]) -> Program:
+        return self._variant(constants).program(None if arch is None else target_named(arch))
+
+    def llvm(
+        self, /, *, arch: str | None = None, optimize: bool = False, **constants: object
+    ) -> str:
+        """The kernel as LLVM IR."""
+        from ptxtool.api.lower import compile_program
+
+        program = self._program(arch, constants)
+        return compile_program(program, optimize=optimize, emit="llvm").decode()
+
+    def ptx(self, /, *, arch: str | None = None, **constants: object) -> str:
+        """The PTX that is assembled: LLVM has optimised it."""
+        from ptxtool.api.lower import optimised_ptx
+
+        return optimised_ptx(self._program(arch, constants)).decode()
+
+    def build(self, /, *, arch: str | None = None, **constants: object) -> Build:
+        """The cubin, with the assembler's warnings and the kernel's use of resources."""
+        program = self._program(arch, constants)
+        return self._variant(constants).built(program, program.target)
+
+    def cubin(self, /, *, arch: str | None = None, **constants: object) -> bytes:
+        """The machine code."""
+        return self.build(arch=arch, **constants).cubin
+
+    def __ptx__(self) -> str:
+        return self.ptx()
+
+
+@overload
+def kernel(function: Callable[..., object], /) -> Kernel: ...
+@overload
+def kernel(
+    *,
+    arch: str | None = None,
+    block: Size | None = None,
+    max_threads: int | None = None,
+    min_blocks: int | None = None,
+    max_registers: int | None = None,
+    cluster: Size | None = None,
+) -> Callable[[Callable[..., object]], Kernel]: ...
+def kernel(
+    function: Callable[..., object] | None = None, /, **options: object
+) -> Kernel | Callable[[Callable[..., object]], Kernel]:
+    """Make a function a GPU kernel.
+
+    `arch` is the GPU that it is written for. `block` and `cluster` fix those sizes, and
+    `max_threads`, `min_blocks` and `max_registers` are its launch bounds.
+    """
+    checked = Options.of({name: imported(value) for name, value in options.items()})
+    return (
+        functools.partial(Kernel, options=checked)
+        if function is None
+        else Kernel(function, checked)
+    )
+
+
+class ptx(Mnemonic):
+    """One PTX instruction, such as `ptx("add.f32")`. A kernel calls it with its source operands."""
+
+    def map(self, *operands: object, returns: object = None, device: Device = "auto") -> Any:
+        """Run the instruction on each element of NumPy arrays, which are broadcast together.
+
+        A Python number is a constant operand, and a tuple a vector. Gives an array for each result.
+        """
+        import numpy as np
+
+        from ptxtool.frontend.arguments import dtype_of
+        from ptxtool.frontend.mapping import BLOCK
+
+        arrays: list[Any] = []
+        forms = tuple(_operand_form(each, arrays) for each in operands)
+        variant, types = _mapping(self.spelling, forms, repr(forms), imported(returns))
+        shape = np.broadcast_shapes(*(each.shape for each in arrays))
+        count = int(np.prod(shape))
+        blocks = -(-count // BLOCK)
+        inputs = [np.resize(np.broadcast_to(each, shape), blocks * BLOCK) for each in arrays]
+        scalars = [each for each in flatten(types) if isinstance(each, Scalar)]
+        outputs = [np.zeros(blocks * BLOCK, dtype_of(each.type)) for each in scalars]
+        if count:
+            variant.launch(inputs + outputs, device, grid=blocks, block=BLOCK)
+        return _nested(types, (each[:count].reshape(shape) for each in outputs))
+
+
+def _operand_form(operand: object, arrays: list[Any]) -> object:
+    """An operand with a type in place of each array, which is added to `arrays`."""
+    import numpy as np
+
+    from ptxtool.frontend.arguments import dtype_of
+
+    if isinstance(operand, tuple):
+        return tuple(_operand_form(each, arrays) for each in operand)
+    if type(operand) in (bool, int, float):
+        return operand
+    array = np.asarray(operand)
+    arrays.append(array.astype(array.dtype.newbyteorder("="), copy=False))
+    if array.dtype.name == "bfloat16":
+        return SCALARS["bf16"]
+    for each in SCALARS.values():
+        if dtype_of(each.type) == arrays[-1].dtype:
+            return each
+    raise TypeError(f"PTX has no type for an array of `{array.dtype}`")
+
+
+@functools.lru_cache(maxsize=256)
+def _mapping(
+    spelling: str, forms: tuple[object, ...], _literals: str, returns: object
+) -> tuple[_Variant, object]:
+    """`_literals` keeps apart the constants that Python holds equal, such as `0.0` and `-0.0`."""
+    from ptxtool.frontend.mapping import compile_map
+
+    compiled, types = compile_map(spelling, forms, returns)
+    compiled.arch = _special_target(compiled)
+    return _Variant(compiled), types
+
+
+def _special_target(compiled: Compiled) -> Target | None:
+    """The first GPU that has the instruction, if the usual one does not."""
+    from ptxtool.passes.validate import validate
+
+    for target in (each for each in BUILDABLE if each >= DEFAULT_TARGET):
+        if not validate(module_of([compiled], compiled.function.span.source, target))[1]:
+            return None if target == DEFAULT_TARGET else target
+    return None
+
+
+def _nested(types: object, arrays: Iterator[Any]) -> Any:
+    return (
+        tuple(_nested(each, arrays) for each in types) if isinstance(types, tuple) else next(arrays)
+    )

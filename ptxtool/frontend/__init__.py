@@ -1,0 +1,6 @@
+"""Python to IR: the compiler of `@kernel` functions.
+
+`live` and `static` each give a function's syntax tree with a way to look its outer names up.
+`kernels` turns that into a module, through `statements` and `expressions`, which run what is
+known at compile time and emit instructions for the rest.
+"""

@@ -1,0 +1,119 @@
+"""Names from outside a kernel, and the names of the Python that a kernel cannot use."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Iterable, Iterator
+
+from ptxtool.frontend import rules
+from ptxtool.frontend.builtins import MATH_CONSTANTS
+from ptxtool.frontend.code import Code, Refusal
+from ptxtool.frontend.constants import limited
+from ptxtool.frontend.conversions import convert
+from ptxtool.frontend.language import SCALARS, WORDS, Typed
+from ptxtool.frontend.values import Unresolved, Word
+
+_CONSTRUCTS = {
+    "Try": "`try`",
+    "TryStar": "`try`",
+    "Raise": "`raise`",
+    "With": "`with`",
+    "Delete": "`del`",
+    "Global": "`global`",
+    "Nonlocal": "`nonlocal`",
+    "Import": "`import`",
+    "ImportFrom": "`import`",
+    "Match": "`match`",
+    "ClassDef": "`class`",
+    "FunctionDef": "a nested `def`",
+    "AsyncFunctionDef": "`async def`",
+    "AsyncFor": "`async for`",
+    "AsyncWith": "`async with`",
+    "TypeAlias": "`type`",
+    "Lambda": "`lambda`",
+    "Await": "`await`",
+    "Yield": "`yield`",
+    "YieldFrom": "`yield from`",
+    "Dict": "a `dict`",
+    "DictComp": "a `dict` comprehension",
+    "Set": "a `set`",
+    "SetComp": "a `set` comprehension",
+    "NamedExpr": "`:=`",
+    "MatMult": "the operator `@`",
+    "Starred": "`*` here",
+}
+_ADVICE = {
+    "FunctionDef": "define it outside the kernel, under `@device`",
+    "Lambda": "define a helper outside the kernel, under `@device`",
+    "Raise": "`assert` stops a kernel",
+}
+_OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+_COMPREHENSIONS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
+
+
+def refusal_of(code: Code, node: ast.AST) -> Refusal:
+    """Refuse a construct by its name."""
+    kind = type(node).__name__
+    message = f"a kernel cannot use {_CONSTRUCTS.get(kind, f'`{kind}`')}"
+    return code.refuse(rules.UNSUPPORTED_PYTHON, message, _ADVICE.get(kind))
+
+
+def member(module: str, name: str) -> object:
+    """A name in `ptxtool`, `math` or `builtins`. Raises `Unresolved`."""
+    if module == "math":
+        return MATH_CONSTANTS.get(name, Word(f"math.{name}"))
+    if module == "ptxtool" and (name in SCALARS or name in WORDS):
+        return SCALARS.get(name) or Word(name)
+    if module == "builtins" and not name.startswith("_") and hasattr(builtins, name):
+        return Word(name)
+    raise Unresolved("it is not defined" if module == "builtins" else "kernels have no such name")
+
+
+def outer_value(code: Code, name: str, find: Callable[[], object]) -> object:
+    """What a scope gives for a name, with its typed constants made."""
+    try:
+        return adopted(code, limited(code, find()))
+    except Unresolved as why:
+        advice = (
+            f"on the command line, `-D {name}=VALUE` gives one" if name.isidentifier() else None
+        )
+        message = f"`{name}` has no value that is known at compile time: {why}"
+        raise code.refuse(rules.UNRESOLVED_NAME, message, advice) from None
+
+
+def adopted(code: Code, value: object) -> object:
+    """A value from outside, for use in this kernel."""
+    if isinstance(value, Typed):
+        return convert(code, adopted(code, value.value), value.scalar.type)
+    return tuple(adopted(code, each) for each in value) if isinstance(value, tuple) else value
+
+
+def own_nodes(body: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes of one scope. A nested definition is among them, and its inside is not."""
+    pending = list(body)
+    while pending:
+        node = pending.pop()
+        yield node
+        if isinstance(node, _COMPREHENSIONS):
+            pending += [each.target for each in ast.walk(node) if isinstance(each, ast.NamedExpr)]
+        elif not isinstance(node, _OWN_SCOPE):
+            pending += ast.iter_child_nodes(node)
+
+
+def bound_by(node: ast.AST) -> str | None:
+    """The name that a node binds or deletes."""
+    match node:
+        case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
+            return name
+        case ast.alias(name=name, asname=alias):
+            return alias or name.partition(".")[0]
+        case ast.MatchMapping(rest=rest):
+            return rest
+    found = getattr(node, "name", None)
+    return found if isinstance(found, str) else None
+
+
+def assigned(body: Iterable[ast.AST]) -> list[str]:
+    """The names that statements assign, each once."""
+    return sorted(set(filter(None, map(bound_by, own_nodes(body)))))

@@ -1,0 +1,156 @@
+"""What an expression can stand for while a kernel is compiled.
+
+Beside the classes here, Python's own `int`, `float`, `bool`, `str`, `None` and `tuple` stand for
+themselves. A number among those is a literal, which has no type yet.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol, TypeAlias
+
+from ptxtool.frontend.language import Mnemonic, Reference, Scalar
+from ptxtool.ir import TYPES, Integer, Name, Real, Space, Type
+
+if TYPE_CHECKING:
+    from ptxtool.frontend.files import PythonFile
+
+PRED, S32, U32, S64, U64, F32 = (TYPES[t] for t in ("pred", "s32", "u32", "s64", "u64", "f32"))
+
+Literal: TypeAlias = int | float
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """A scalar with a type: a register that nothing writes again, or a constant."""
+
+    type: Type
+    operand: Name | Integer | Real
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """An array, or with no shape a pointer. It begins `offset` bytes after `base`."""
+
+    element: Type
+    space: Space
+    base: Value
+    shape: tuple[int | Value, ...] | None = None
+    offset: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Range:
+    """`range(...)`, whose bounds may be known only at run time."""
+
+    start: int | Value
+    stop: int | Value
+    step: int | Value
+
+    @property
+    def known(self) -> range | None:
+        """The same as Python's own, if the bounds are literals."""
+        match self.start, self.stop, self.step:
+            case int(start), int(stop), int(step):
+                return range(start, stop, step)
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    """`x.b0`: a part of a register, for the video instructions. `u32.b0` is one of a result."""
+
+    whole: Value | Scalar
+    selector: str
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    """A name that the compiler itself gives a meaning: `sreg`, `len`, `math.sqrt`, `ptxtool`."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Undefined:
+    """What a variable holds where it cannot be read. With no reason, that has been reported."""
+
+    reason: str | None
+
+
+class Foreign:
+    """Any other object of the program around the kernel. Only its attributes are of use."""
+
+    description = "an object"
+
+    def attribute(self, name: str) -> object:
+        """An attribute's value. Raises `Unresolved`."""
+        raise Unresolved("the command line does not execute the code behind it")
+
+
+class Unresolved(Exception):
+    """An outer name has no value; the text says why."""
+
+
+class Scope(Protocol):
+    """The names around a function."""
+
+    def lookup(self, name: str) -> object:
+        """An outer name's value. Raises `Unresolved`."""
+
+    def known(self, kind: str, parameter: str) -> tuple[object] | None:
+        """A parameter's `annotation` or `default`, if Python has evaluated it already."""
+
+
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """A kernel or a helper, as the compiler takes it."""
+
+    node: ast.FunctionDef
+    file: PythonFile
+    scope: Scope
+
+
+def flatten(value: object) -> Iterator[object]:
+    """The leaves of nested tuples, in order."""
+    pending = [value]
+    while pending:
+        each = pending.pop()
+        if isinstance(each, tuple):
+            pending += reversed(each)
+        else:
+            yield each
+
+
+def is_number(value: object) -> bool:
+    """Whether it is a scalar, with a type or without."""
+    return isinstance(value, Value | int | float)
+
+
+def describe(value: object) -> str:
+    """A value's kind, for a message."""
+    match value:
+        case Value():
+            return f"`{value.type.name}`"
+        case View(element, space, _, shape):
+            return f"a {space} `{Reference(element, None if shape is None else len(shape))}`"
+        case bool() | None:
+            return f"`{value}`"
+        case int() | float():
+            return f"the {'float' if isinstance(value, float) else 'integer'} {value!r:.40}"
+        case tuple():
+            return f"a tuple of {len(value)}"
+        case Scalar() | Reference():
+            return f"the type `{value}`"
+        case Mnemonic(spelling):
+            return f'`ptx("{spelling}")`'
+        case Word(name):
+            return f"`{name}`"
+        case Definition(node):
+            return f"the helper `{node.name}`"
+        case Foreign():
+            return value.description
+    kinds = {str: "a string", Range: "a range", slice: "a slice", Selected: "a part of a register"}
+    return kinds.get(type(value), "a method")
