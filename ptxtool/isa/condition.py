@@ -119,6 +119,7 @@ class Condition(NamedTuple):
 
 
 _KINDS = {"imm": "a constant", "reg": "a register", "sink": "`_`", "vector": "a vector"}
+_KINDS |= {"several": "a vector of several", "unbracketed": "an address without brackets"}
 _KINDS |= {"symbol": "a variable", **{str(space): f"a `.{space}` variable" for space in Space}}
 
 

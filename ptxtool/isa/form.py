@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ptxtool.isa.condition import Condition, Facts, family_function, parse_condition
 from ptxtool.isa.match import Effect
 from ptxtool.isa.needs import Need, parse_options
 
-KEYWORDS = frozenset(
-    {"about", "needs", "removed", "effects", "require", "forbid", "together", "check"}
-    | {"tolerates", "repeats", "quirk"}
-)
 _PLACE = re.compile(r"\{([^}]+)\}|\(([^)]+)\)|(\.[\w:]+)")
 _RANGE = re.compile(r"\[(\d+)\.\.(\d+)(?:/(\d+))?\]")
 
@@ -107,8 +103,13 @@ class Form:
                 yield from expand_range(word[1:])
 
     def _listed(self, key: str) -> frozenset[str]:
-        texts = [text for each, text in self._raw if each == key]
-        return frozenset(self.expand(" ".join([self._definitions.get(key, ""), *texts]).split()))
+        """The file's list and the form's own, in which `!.x` takes a modifier back."""
+        listed = _inherited(self._definitions.get(key, ""), self.name)
+        words = [word for each, text in self._raw if each == key for word in text.split()]
+        if not words:
+            return listed
+        taken_back = self.expand([word[1:] for word in words if word[0] == "!"])
+        return listed.union(self.expand([w for w in words if w[0] != "!"])).difference(taken_back)
 
     @cached_property
     def places(self) -> tuple[Place, ...]:
@@ -216,6 +217,17 @@ class Form:
             for word in line.text.split():
                 effects |= Effect[word.upper()]
         return effects
+
+
+@cache
+def _inherited(text: str, name: str) -> frozenset[str]:
+    """What the lines at the top of a file list for an instruction: `.a .b in NAME... else .c`."""
+    words = []
+    for line in text.splitlines():
+        inside, _, rest = line.partition(" in ")
+        names, _, outside = rest.partition(" else ")
+        words += (outside if names and name not in names.split() else inside).split()
+    return frozenset(word[1:] for word in words)
 
 
 def _pattern(text: str) -> Pattern:

@@ -96,7 +96,7 @@ def _unknown_modifier(name: str, words: list[str]) -> Mismatch | None:
     forms = forms_of(name)
     known = dict.fromkeys(v for form in forms for place in form.places for v in place.values)
     for index, word in list(enumerate(words))[name.count(".") + 1 :]:
-        if word in known or any(word in form.tolerated for form in forms):
+        if word in known or (word not in TYPES and any(word in form.tolerated for form in forms)):
             continue
         if word in TYPES:
             types = _dotted(each for each in known if each in TYPES)

@@ -9,11 +9,12 @@ from ptxtool.ir import Address, Integer, Name, Operand, Pair, Real, Sink, Variab
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.form import Form, Pattern
+from ptxtool.isa.judge import Judge, Lookup, is_register
 from ptxtool.isa.match import Effect, Match, Role, Slot
 from ptxtool.isa.mismatch import Mismatch
 from ptxtool.isa.misspelling import broken_constraint, misspelling
 from ptxtool.isa.needs import Need
-from ptxtool.isa.operands import Judge, Lookup, is_register
+from ptxtool.isa.operands import judge_operand
 from ptxtool.isa.slots import make_slot
 from ptxtool.isa.spelling import Reading, readings
 
@@ -79,7 +80,10 @@ def _operand_facts(
 ) -> tuple[Facts, dict[str, int]]:
     """The facts with the operands' added, and the length of each vector."""
     present, lengths = set(), {}
+    addresses = [pattern.name for pattern in layout if pattern.address]
     for name, operand in _named(layout, operands):
+        if name in addresses and not isinstance(operand, Address):
+            present.add(f"{name}:unbracketed")
         if isinstance(operand, Address):
             if operand.suffix:
                 present.add(f"{name}:{operand.suffix}")
@@ -96,6 +100,7 @@ def _operand_facts(
             elif symbol.vector and not operand.selector:
                 kind, lengths[name] = "vector", symbol.vector
         present |= {name, f"{name}:{kind}"}
+    present |= {f"{name}:several" for name, length in lengths.items() if length > 1}
     return facts._replace(operands=frozenset(present)), lengths
 
 
@@ -135,7 +140,7 @@ def _operand_faults(
 ) -> Iterator[Mismatch]:
     for index, (slot, operand) in enumerate(zip(match.slots, operands, strict=True)):
         try:
-            Judge(match.spelling, slot, lookup).operand(operand)
+            judge_operand(Judge(match.spelling, slot, lookup), operand)
         except Mismatch as fault:
             fault.operand = index
             yield fault

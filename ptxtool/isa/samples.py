@@ -194,6 +194,8 @@ def _attempt(
 ) -> Sample | None:
     form, facts = reading
     facts = facts._replace(operands=operand_names(layout))
+    if any(form.applying("unsampled", facts)):
+        return None
     choose = random.choice if varied else itemgetter(0)
     lengths = {name: choose(counts(form, name, facts)) or 0 for name in sorted(facts.operands)}
     maker = _Operands(random, varied)

@@ -14,6 +14,7 @@ _ALLOWANCES = frozenset(
     {"imm", "reg", "const", "wraps", "wider", "strict", "sink", "sreg", "symbol", "minus"}
     | {"selected", "braces", "bare", "texref", "surfref", "samplerref"}
     | {"absolute", "short", "unified", "nooffset", "unbracketed", "mixed", "exact", "untyped"}
+    | {"narrow", "unchecked", "plain", "sized", "pred"}
 )
 _FIXED: dict[str, tuple[str, object]] = {
     "in": ("role", Role.IN),

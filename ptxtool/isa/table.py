@@ -59,7 +59,7 @@ def definitions(family: str) -> dict[str, str]:
     for line in _logical_lines(_index().preambles[family]):
         kind, text = line.split(None, 1)
         if kind in ("repeats", "tolerates"):
-            found[kind] = f"{found.get(kind, '')} {text}"
+            found[kind] = f"{found.get(kind, '')}\n{text}"
         else:
             name, found_text = text.split(None, 1)
             found[name] = found_text

@@ -36,7 +36,7 @@ def test_a_sample_of_every_form_assembles_under_its_least_header():
 
 
 def test_a_seeded_slice_of_the_differential_run_agrees():
-    outcomes = list(compare(cases(1200, 1, lambda family, name: True), generate_code=False))
+    outcomes = list(compare(cases(1200, 1, lambda family, name: True), share=0.02))
     valid = sum(not outcome.theirs for outcome in outcomes)
     assert 300 < valid < 900
     wrong = [str(outcome) for outcome in outcomes if outcome.differs]

@@ -28,7 +28,13 @@ def _kind(outcome: Outcome) -> tuple[str, str]:
 @click.option("--family", multiple=True, help="Only this file of the table; repeatable.")
 @click.option("--name", default="", help="Only instructions whose name begins with this.")
 @click.option("--show", default=2, show_default=True, help="Examples of each kind of disagreement.")
-@click.option("--quick", is_flag=True, help="Generate no code for lines that both sides accept.")
+@click.option(
+    "--share",
+    default=0.05,
+    show_default=True,
+    type=click.FloatRange(0, 1),
+    help="Of the lines that both sides accept, the part for which ptxas generates code too.",
+)
 @click.option("--log", type=click.Path(path_type=Path), help="Write every disagreement here.")
 def main(
     lines: int,
@@ -36,12 +42,12 @@ def main(
     family: tuple[str, ...],
     name: str,
     show: int,
-    quick: bool,
+    share: float,
     log: Path | None,
 ) -> None:
     """Generate lines from the ISA table, and compare the verdicts of `check` and ptxas."""
     chosen = cases(lines, seed, lambda f, n: (not family or f in family) and n.startswith(name))
-    outcomes = list(compare(chosen, not quick))
+    outcomes = list(compare(chosen, share))
     judged = [outcome for outcome in outcomes if outcome.theirs != NO_VERDICT]
     wrong = [outcome for outcome in judged if outcome.differs]
     kinds: dict[tuple[str, str], list[Outcome]] = defaultdict(list)

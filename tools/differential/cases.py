@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
+from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
@@ -31,8 +32,10 @@ _STRAYS = (
     *(f"%{name}_9" for name in _REGISTERS.split()),
     *("0", "1", "-1", "7", "33", "1.5", "0f3F800000", "0d3FF8000000000000", "_", "!%pred_9"),
     *("-%b32_9", "gbuf", "sbuf", "sbuf+8", "%tid.x", "[%b64_9]", "{%b32_8, %b32_9}", "{%b32_9}"),
+    "%b32_9+4",
 )
 _BASES = ("gbuf", "cbuf", "sbuf", "lbuf", "pbuf", "%b32_9", "%u64_9", "%f32_9", "%f64_9", "16")
+_PER_SAMPLE = 10
 
 
 class Case(NamedTuple):
@@ -85,7 +88,9 @@ def _disturb(operand: Operand, random: Random) -> Operand:
             return Integer(random.choice([value + 1, value - 1, value * 2, 0, 16, 256, 65536]))
         case Vector(items):
             retyped = (Name(random.choice(_STRAYS[:14])),) * len(items)
-            return Vector(random.choice([items[1:] or items * 2, items + items[:1], retyped]))
+            at = random.randrange(len(items))
+            one = (*items[:at], retyped[0], *items[at + 1 :])
+            return Vector(random.choice([items[1:] or items * 2, items + items[:1], retyped, one]))
         case Address(base, offset, rest):
             if rest and random.random() < 0.6:
                 return Address(base, offset, (*rest[:-1], _disturb(rest[-1], random)))
@@ -126,8 +131,8 @@ def _boundary(homes: dict[Target, Version], random: Random) -> tuple[str, Versio
     return change, NEWEST_VERSION, below if change == "target below" else random.choice(_TARGETS)
 
 
-def _case(made: Sample, random: Random) -> Case:
-    spelling, operands, homes = made.match.spelling, list(made.operands), made.homes
+def _case(made: Sample, homes: dict[Target, Version], random: Random) -> Case:
+    spelling, operands = made.match.spelling, list(made.operands)
     common = [t for t in (Target(90, "a"), Target(100, "a"), Target(107, "a")) if t in homes]
     version, target = NEWEST_VERSION, random.choice(common or [list(homes)[-1]])
     roll = random.random()
@@ -150,6 +155,13 @@ def _register_case(random: Random) -> Case:
     return Case("special_registers", change, line, version, target)
 
 
+def _near(form: Form, random: Random) -> list[Case]:
+    """Cases around one sample, which costs more to make than they do; none of a mere quirk."""
+    made = sample(form, random, varied=True)
+    homes = made.homes if made else {}
+    return [_case(made, homes, random) for _ in range(_PER_SAMPLE)] if made else []
+
+
 def cases(count: int, seed: int, wanted: Callable[[str, str], bool]) -> Iterator[Case]:
     """Up to `count` distinct cases, for each (family, name) that is wanted."""
     random = Random(seed)
@@ -157,16 +169,11 @@ def cases(count: int, seed: int, wanted: Callable[[str, str], bool]) -> Iterator
     sources += [None] * (len(sources) // 50 + 1) * wanted("special_registers", "")
     random.shuffle(sources)
     seen: set[object] = set()
-    barren: set[Form] = set()
-    for turn in range(3 * count if sources else 0):
-        form = sources[turn % len(sources)]
-        made = None if form is None or form in barren else sample(form, random, varied=True)
-        if form and not made:
-            barren.add(form)
-            continue
-        case = _case(made, random) if made else _register_case(random)
-        if case[2:] not in seen:
-            seen.add(case[2:])
-            yield case
-            if len(seen) == count:
-                return
+    for form in islice(cycle(sources), count):
+        near = _near(form, random) if form else [_register_case(random) for _ in range(_PER_SAMPLE)]
+        for case in near:
+            if case[2:] not in seen:
+                seen.add(case[2:])
+                yield case
+                if len(seen) == count:
+                    return

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
+from random import Random
 from typing import NamedTuple
 
-import ptxtool
 from ptxtool.ir import Target, Version
 from ptxtool.isa.samples import kernel_text
 from tools.differential.cases import Case
-from tools.differential.oracle import ACCEPTED, NO_VERDICT, assembled, front_end
+from tools.differential.checker import checked_alone, checked_together
+from tools.differential.oracle import ACCEPTED, NO_VERDICT, Frame, assembled, front_end
 
-_BATCH = 500
+_BATCH = 1000
 
 
 class Outcome(NamedTuple):
@@ -36,32 +37,39 @@ class Outcome(NamedTuple):
         )
 
 
-def _ours(case: Case) -> str:
-    found = ptxtool.check(kernel_text([case.line], case.version, case.target), select="error")
-    return found[0].message if found else ACCEPTED
+def judge(
+    lines: Sequence[str], frame: Frame, target: Target, thorough: Container[int]
+) -> list[tuple[str, str]]:
+    """Our verdict and ptxas's on each line. Those at the `thorough` indices get no short cuts."""
+    ours, theirs = list(checked_together(lines, frame)), front_end(lines, frame, target)
+    chosen = [index for index in range(len(lines)) if index in thorough]
+    for index in chosen:
+        ours[index] = checked_alone(lines[index], frame)
+    passed = [index for index in chosen if ours[index] == theirs[index] == ACCEPTED]
+    verdicts = assembled([lines[index] for index in passed], frame, target)
+    for index, verdict in zip(passed, verdicts, strict=True):
+        theirs[index] = verdict
+    for index, line in enumerate(lines):
+        if ours[index] and not theirs[index]:
+            theirs[index] = assembled([line], frame, target)[0]
+    return list(zip(ours, theirs, strict=True))
 
 
-def _batch(cases: list[Case], generate_code: bool) -> Iterator[Outcome]:
-    version, target = cases[0].version, cases[0].target
-    frame = partial(kernel_text, version=version, target=target)
-    lines = [case.line for case in cases]
-    ours, theirs = [_ours(case) for case in cases], front_end(lines, frame, target)
-    passed = [index for index, verdict in enumerate(theirs) if verdict == ACCEPTED]
-    # Lines that we refuse are likely to fail in code generation, so each goes alone.
-    groups = [[index] for index in passed if ours[index]]
-    groups += [[index for index in passed if not ours[index]]] * generate_code
-    for group in groups:
-        verdicts = assembled([lines[index] for index in group], frame, target)
-        for index, verdict in zip(group, verdicts, strict=True):
-            theirs[index] = verdict
-    return map(Outcome, cases, ours, theirs)
+def compare(cases: Iterable[Case], share: float) -> Iterator[Outcome]:
+    """Both verdicts on every case.
 
-
-def compare(cases: Iterable[Case], generate_code: bool = True) -> Iterator[Outcome]:
-    """Both verdicts on every case; without `generate_code`, what both front ends accept stands."""
-    by_header: dict[tuple[Version, Target], list[Case]] = defaultdict(list)
+    ptxas generates code for each line that only we refuse, and for a random `share` of those that
+    both front ends accept. That share of all lines also goes through `check` in a module apiece.
+    """
+    by_header: dict[tuple[Version, Target, bool], list[Case]] = defaultdict(list)
     for case in cases:
-        by_header[case.version, case.target].append(case)
-    for group in by_header.values():
+        # Some headers refuse the declaration of a `.b128`, which would spoil a whole batch.
+        by_header[case.version, case.target, "%b128" in case.line].append(case)
+    random = Random(0)
+    for (version, target, _), group in by_header.items():
+        frame = partial(kernel_text, version=version, target=target)
         for start in range(0, len(group), _BATCH):
-            yield from _batch(group[start : start + _BATCH], generate_code)
+            batch = group[start : start + _BATCH]
+            thorough = {index for index in range(len(batch)) if random.random() < share}
+            verdicts = judge([case.line for case in batch], frame, target, thorough)
+            yield from (Outcome(case, *pair) for case, pair in zip(batch, verdicts, strict=True))

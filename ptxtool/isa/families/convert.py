@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ptxtool.ir import Kind, Operand, Vector
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts
+from ptxtool.isa.judge import Lookup
 from ptxtool.isa.match import Match
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.operands import Lookup
 
 
 def always_fits(facts: Facts) -> bool:

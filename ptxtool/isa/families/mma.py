@@ -7,9 +7,9 @@ from ptxtool.ir import Integer, Operand, Vector
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.families.fragments import WARP, register_count, register_type, shape_of
+from ptxtool.isa.judge import Lookup
 from ptxtool.isa.match import Match
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.operands import Lookup
 from ptxtool.isa.resolver import describe_values
 
 _D, _A, _B, _C = range(4)

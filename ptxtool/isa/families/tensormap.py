@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from ptxtool.ir import Integer, Operand
+from ptxtool.isa.judge import Lookup
 from ptxtool.isa.match import Match
 from ptxtool.isa.needs import Need, parse_options
-from ptxtool.isa.operands import Lookup
 
 _LATER = {
     "elemtype": (13, "ptx 8.7, sm_100f | sm_110f | sm_120f"),

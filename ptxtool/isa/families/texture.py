@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from ptxtool.ir import TYPES, Address, Operand, Vector
+from ptxtool.isa.judge import Judge, Lookup
 from ptxtool.isa.match import Match, Slot
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.operands import Judge, Lookup
+from ptxtool.isa.operands import judge_operand
 
 _LAYERED = frozenset({"a1d", "a2d", "acube"})
 _LAYER = Slot("layer", type=TYPES["u32"])
@@ -21,10 +22,10 @@ def layer_comes_first(match: Match, operands: Sequence[Operand], lookup: Lookup)
         return
     layer, *position = coordinates.items
     try:
-        Judge(match.spelling, _LAYER, lookup).operand(layer)
+        judge_operand(Judge(match.spelling, _LAYER, lookup), layer)
         if len(position) > 1:
             slot = Slot("c", type=match.types[-1], count=len(position))
-            Judge(match.spelling, slot, lookup).operand(Vector(tuple(position)))
+            judge_operand(Judge(match.spelling, slot, lookup), Vector(tuple(position)))
     except Mismatch as fault:
         fault.operand = 1
         raise

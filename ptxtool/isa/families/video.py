@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from ptxtool.ir import Minus, Operand
 from ptxtool.isa import rules
+from ptxtool.isa.judge import Lookup
 from ptxtool.isa.match import Match
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.operands import Lookup
 
 
 def negations(match: Match, operands: Sequence[Operand], lookup: Lookup) -> None:
