@@ -1,27 +1,29 @@
 """Feeds mutated fixtures to the reader of CUDA C++: `python -m tools.fuzz_cuda [CASES [SEED]]`.
 
-A case that raises, or places a finding outside its file, stops the run with its seed.
+A case that raises, hangs or places a finding outside its file stops the run with its seed.
 """
 
 import random
+import signal
 import sys
 
 from ptxtool.api.check import Options, check_input
 from ptxtool.api.load import Content
-from ptxtool.api.rules import Selection
 from ptxtool.ir import Target
-from tools.fuzz_ptx import ROOT, mutate
+from tools.fuzz_ptx import EVERY_RULE, ROOT, SECONDS, mutate, time_out
 
-OPTIONS = Options((Target(75),), Selection(("error", "warning", "note")))
+OPTIONS = Options((Target(75),), EVERY_RULE)
 
 
 def main(cases: int = 30_000, seed: int = 0) -> int:
     """Try that many cases; gives how many had a finding."""
     seeds = [path.read_bytes() for path in sorted(ROOT.glob("fixtures/cuda/*"))]
     faulty = 0
+    signal.signal(signal.SIGALRM, time_out)
     for number in range(seed, seed + cases):
         chance = random.Random(number)
         data = mutate(mutate(chance.choice(seeds), chance), chance)
+        signal.alarm(SECONDS)
         try:
             found = check_input(Content("case.cu", data), OPTIONS).diagnostics
             for each in found:
@@ -31,6 +33,8 @@ def main(cases: int = 30_000, seed: int = 0) -> int:
         except Exception as error:
             error.add_note(f"seed {number}")
             raise
+        finally:
+            signal.alarm(0)
         faulty += any(each.code != "V011" for each in found)
     return faulty
 

@@ -1,4 +1,4 @@
-"""Feeds mutated fixtures to the PTX reader, the checker and the formatter.
+"""Feeds mutated fixtures to the PTX reader, the checker, the formatter and the lowering.
 
     python -m tools.fuzz_ptx [CASES [SEED]]
 
@@ -12,19 +12,24 @@ import signal
 import sys
 import traceback
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from ptxtool import parser
+from ptxtool.api.check import Options, check_input
 from ptxtool.api.fmt import format_file
 from ptxtool.api.load import Content
+from ptxtool.api.lower import lower
+from ptxtool.api.rules import Selection
+from ptxtool.diagnostics import PtxError
 from ptxtool.ir.printer import to_ptx
 from ptxtool.parser.driver import Driver
 from ptxtool.parser.lexer import END, token_at
 from ptxtool.parser.tables import KEYWORDS
-from ptxtool.passes.validate import validate
 
 ROOT = Path(__file__).parent.parent
 SECONDS = 20
+EVERY_RULE = Selection(("error", "warning", "note"))
 
 _PIECE = re.compile(rb"\s+|[\w$%]+|\.\w+|.", re.DOTALL)
 _WORDS = [
@@ -38,10 +43,10 @@ _WORDS = [
 def fixtures() -> list[bytes]:
     """The small PTX files of the repository."""
     paths = sorted([*ROOT.glob("fixtures/**/*.ptx"), *ROOT.glob("examples/**/*.ptx")])
-    return [data for path in paths if len(data := path.read_bytes()) < 1000]
+    return [data for path in paths if len(data := path.read_bytes()) < 2000]
 
 
-def mutate(data: bytes, chance: random.Random) -> bytes:
+def mutate(data: bytes, chance: random.Random, words: list[bytes] = _WORDS) -> bytes:
     """The data with a few tokens or lines dropped, repeated, swapped or replaced."""
     for _ in range(chance.choice((1, 1, 2, 4))):
         pieces = data.splitlines(True) if chance.random() < 0.2 else _PIECE.findall(data)
@@ -53,8 +58,8 @@ def mutate(data: bytes, chance: random.Random) -> bytes:
                 [],
                 [pieces[j]],
                 [pieces[i]] * 2,
-                [chance.choice(_WORDS)],
-                [chance.choice(_WORDS), pieces[i]],
+                [chance.choice(words)],
+                [chance.choice(words), pieces[i]],
             )
         )
         data = b"".join(pieces[: j + 1] if chance.random() < 0.03 else pieces)
@@ -74,8 +79,12 @@ def try_case(data: bytes) -> None:
     """Raises if anything is wrong with the handling of this input."""
     source, _ = parser.decode("case.ptx", data)
     module, syntax = parser.parse(source)
-    for found in syntax + validate(module)[1]:
+    findings = check_input(Content("case.ptx", data), Options(rules=EVERY_RULE)).diagnostics
+    for found in findings:
         assert 0 <= found.span.start <= found.span.end <= len(found.span.source.text), found
+    if not any(found.severity == "error" for found in findings):
+        with suppress(PtxError):
+            lower(module)
     slow = Driver(module.source, "module", fast=False)
     statements = slow.run()
     if not module.source.parent:
@@ -88,14 +97,15 @@ def try_case(data: bytes) -> None:
         assert _comments(once.before) == _comments(once.after), "fmt changed the comments"
 
 
-def _time_out(*_: object) -> None:
+def time_out(*_: object) -> None:
+    """Handles the alarm that ends a case."""
     raise TimeoutError
 
 
 def main(cases: int = 100_000, seed: int = 0) -> int:
     """Try that many cases, and print the first of each kind of failure."""
     seeds, failures = fixtures(), Counter()
-    signal.signal(signal.SIGALRM, _time_out)
+    signal.signal(signal.SIGALRM, time_out)
     for number in range(seed, seed + cases):
         chance = random.Random(number)
         data = mutate(chance.choice(seeds), chance)

@@ -35,13 +35,18 @@ class Task(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """What came of a task. `fixed_data` is the fixed content of a task that is not on disk."""
+    """What came of a task.
+
+    `fixed_data` is the fixed content of a task that is not on disk, and `written` names the new
+    files that a fix made.
+    """
 
     records: Sequence[Record] = ()
     skipped: Sequence[str] = ()
     fixed: int = 0
     fixed_data: bytes | None = None
     failure: Exception | None = None
+    written: Sequence[str] = ()
 
 
 class InternalError(Exception):
@@ -85,23 +90,35 @@ def _remembered(task: Task, version: str) -> Outcome | None:
 
 
 def _check(task: Task, version: str | None) -> Outcome:
-    content, fixed = _content(task), 0
+    content = _content(task)
     report = check_input(content, task.options)
     if task.fix and any(each.fix for each in report.diagnostics):
-        from ptxtool.api.fix import fix
-        from ptxtool.toolchain.files import write_atomically
-
-        content, fixed = fix(content, task.options)
-        if fixed and task.data is None:
-            write_atomically(task.name, content.data)
-        report = check_input(content, task.options)
+        return _fixed(task, content)
     records = [Record.of(each) for each in report.diagnostics]
     if version:
         import json
 
         entry = json.dumps([records, report.skipped]).encode()
         cache.store(_key(version, content, task.options), entry)
-    return Outcome(records, report.skipped, fixed, None if task.data is None else content.data)
+    return Outcome(records, report.skipped, fixed_data=task.data)
+
+
+def _fixed(task: Task, content: Content) -> Outcome:
+    from ptxtool.api.fix import fix, fix_file
+
+    if task.data is None:
+        files, count = fix_file(content, task.options)
+    else:
+        content, count = fix(content, task.options)
+        files = [content]
+    reports = [check_input(each, task.options) for each in files]
+    return Outcome(
+        [Record.of(each) for report in reports for each in report.diagnostics],
+        [noun for report in reports for noun in report.skipped],
+        count,
+        None if task.data is None else content.data,
+        written=[each.name for each in files[1:]],
+    )
 
 
 def _attempt(task: Task, version: str | None) -> Outcome:
@@ -110,13 +127,17 @@ def _attempt(task: Task, version: str | None) -> Outcome:
         gc.collect()
     try:
         return _check(task, version)
-    except OSError as error:
-        return Outcome(failure=error)
-    except MemoryError:
-        return Outcome(failure=InternalError(f"{task.name}: out of memory"))
     except Exception as error:
-        problem = f"{task.name}: ptxtool itself failed here, which is a bug: {error!r}"
-        return Outcome(failure=InternalError(problem))
+        return Outcome(failure=failure_in(task.name, error))
+
+
+def failure_in(name: str, error: Exception) -> Exception:
+    """What to report of an error that ended the work on one file."""
+    if isinstance(error, OSError):
+        return error
+    if isinstance(error, MemoryError):
+        return InternalError(f"{name}: out of memory")
+    return InternalError(f"{name}: ptxtool itself failed here, which is a bug: {error!r}")
 
 
 def _attempt_each(tasks: dict[int, Task], version: str | None) -> dict[int, Outcome]:

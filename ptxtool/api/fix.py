@@ -2,17 +2,51 @@
 
 from __future__ import annotations
 
+import errno
+import os
 from collections import Counter
 from collections.abc import Iterable
+from pathlib import Path
 
 from ptxtool.api.check import Options, check_input
-from ptxtool.api.load import Content
+from ptxtool.api.load import Content, decode_ptx, language_of
 from ptxtool.api.rules import Selection
+from ptxtool.api.suppress import unsuppressed
 from ptxtool.diagnostics import Diagnostic, Source, Span
-from ptxtool.parser import encode_like
+from ptxtool.parser import encode_like, split_modules
 from ptxtool.parser.rules import ENCODING
+from ptxtool.toolchain.files import write_together
 
 _MOST_PASSES = 10
+
+
+def fix_file(content: Content, options: Options) -> tuple[list[Content], int]:
+    """Fix a file on disk; gives it with any files split from it, and the number of fixes."""
+    parts = _modules(content, options)
+    results = [fix(each, options) for each in parts]
+    files = [each for each, _ in results]
+    count = (len(parts) > 1) + sum(fixed for _, fixed in results)
+    for each in files[1:]:
+        if os.path.lexists(each.name):
+            raise OSError(errno.EEXIST, "`--fix` would put a module here, but it exists", each.name)
+    if count:  # The listing itself is replaced last, so that no module can be lost.
+        write_together({Path(each.name): each.data for each in reversed(files)})
+    return files, count
+
+
+def _modules(content: Content, options: Options) -> list[Content]:
+    """A file for each module of a cuobjdump listing, if that fix is selected; else the content."""
+    if language_of(content.name) != "ptx" or not options.rules.wants(ENCODING):
+        return [content]
+    source, found = decode_ptx(content)
+    if source is None or len(modules := split_modules(source)) == 1 or not unsuppressed(found):
+        return [content]
+    path = Path(content.name)
+    others = (path.with_stem(f"{path.stem}.{n + 1}") for n in range(1, len(modules)))
+    return [
+        content._replace(name=str(name), data=module.text.encode(errors="surrogateescape"))
+        for name, module in zip([content.name, *others], modules, strict=True)
+    ]
 
 
 def fix(content: Content, options: Options) -> tuple[Content, int]:

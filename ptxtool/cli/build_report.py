@@ -10,7 +10,7 @@ from ptxtool.api.build.result import Build, KernelReport
 from ptxtool.api.records import Record
 from ptxtool.cli.common import log, show_diagnostics
 from ptxtool.cli.formats import FORMATS, as_json
-from ptxtool.cli.text import bold, printable
+from ptxtool.cli.text import bold, json_text, printable
 
 _HEADINGS = ("regs", "spills", "stack", "shared", "const", "instrs", "occupancy")
 
@@ -70,8 +70,6 @@ def _github(build: Build, changes: Sequence[Change], outputs: Sequence[str]) -> 
 
 
 def _json(build: Build, changes: Sequence[Change], outputs: Sequence[str]) -> None:
-    import json
-
     for note in build.notes:
         log(f"note: {note}")
     report = {
@@ -80,7 +78,7 @@ def _json(build: Build, changes: Sequence[Change], outputs: Sequence[str]) -> No
         "changes": [each._asdict() for each in changes],
         "diagnostics": [as_json(Record.of(each)) for each in build.diagnostics],
     }
-    print(json.dumps(report, indent=2))
+    print(json_text(report, indent=2))
 
 
 REPORTS: dict[str, Callable[[Build, Sequence[Change], Sequence[str]], None]] = {

@@ -100,6 +100,8 @@ def command(
     with redirect_stdout(sys.stderr) if fixed_stdin else nullcontext():
         FORMATS[form](records)
     sys.stdout.flush()
+    for name in (name for outcome in outcomes for name in outcome.written):
+        common.log(f"Wrote {name}")
     failures = [*found.failures, *(each.failure for each in outcomes if each.failure)]
     for failure in failures:
         common.log(f"error: {common.describe(failure)}")

@@ -17,7 +17,7 @@ from ptxtool.api.load import Content, read, read_stream
 from ptxtool.api.records import Record
 from ptxtool.api.rules import all_rules
 from ptxtool.api.targets import target_named
-from ptxtool.cli.text import printable
+from ptxtool.cli.text import inert, printable, printable_lines
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity
 from ptxtool.ir import BUILDABLE, Target
 from ptxtool.toolchain import ToolError
@@ -93,16 +93,23 @@ def read_input(path: str) -> Content:
 
 
 def write_output(path: str | None, data: str | bytes) -> None:
-    """Write a result to a file, atomically, or to stdout for `-` or no path."""
+    """Write a result to a file, atomically, or to stdout for `-` or no path.
+
+    On stdout, control characters are spelt out, unless the result is `bytes` and goes to a pipe.
+    """
     from ptxtool.toolchain.files import write_atomically
 
+    to_stdout = path in (None, "-")
+    data = inert(data) if to_stdout and isinstance(data, str) else data
     encoded = data.encode(errors="surrogateescape") if isinstance(data, str) else data
-    if path in (None, "-"):
+    if not to_stdout:
+        write_atomically(str(path), encoded)
+    elif sys.stdout.isatty():
+        print(printable_lines(encoded.decode(errors="surrogateescape")), end="", flush=True)
+    else:
         sys.stdout.flush()
         sys.stdout.buffer.write(encoded)
         sys.stdout.buffer.flush()
-    else:
-        write_atomically(str(path), encoded)
 
 
 def log(message: str) -> None:
@@ -140,6 +147,9 @@ def failures_reported() -> Iterator[None]:
     except PtxError as error:
         show_diagnostics(error.diagnostics)
         sys.exit(1)
+    except click.ClickException as error:
+        error.message = printable_lines(error.message)  # It quotes what may be a file's name.
+        raise
     except BrokenPipeError:
         sys.exit(1)
     except (ToolError, UsageError, OSError) as error:

@@ -7,6 +7,7 @@ from collections import Counter
 
 import click
 
+from ptxtool.api.batch import failure_in
 from ptxtool.api.config import Configs
 from ptxtool.api.discovery import find_files
 from ptxtool.api.fmt import Formatted, format_file
@@ -37,7 +38,7 @@ def command(
       ptxtool fmt --diff
     """
     found = find_files(paths, {".ptx"}, configs, force_exclude)
-    failures: list[OSError] = list(found.failures)
+    failures: list[Exception] = list(found.failures)
     counts: Counter[str] = Counter()
     with progress_bar("formatting") as progress:
         for done, path in enumerate(found.files, 1):
@@ -49,8 +50,8 @@ def command(
                 counts["refused"] += 1
             except BrokenPipeError:
                 raise
-            except OSError as error:
-                failures.append(error)
+            except Exception as error:  # One bad file never stops the others.
+                failures.append(failure_in(path, error))
             finally:
                 gc.enable()
             if progress:
@@ -79,17 +80,13 @@ def _format(path: str, check: bool, diff: bool) -> str:
 
 
 def _show_diff(name: str, formatted: Formatted) -> None:
-    """Print a diff that `patch` takes. On a terminal, control characters are spelt out."""
+    """Print a diff that `patch` takes, unless the lines in it have control characters."""
     before, after = (_lines(text) for text in formatted[:2])
     lines = [
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
         for line in difflib.unified_diff(before, after, name, name)
     ]
-    if not sys.stdout.isatty():
-        common.write_output("-", "".join(lines))
-        return
-    for line in lines:
-        print(printable(line.rstrip("\r\n").expandtabs()))
+    common.write_output("-", "".join(lines))
 
 
 def _lines(text: str) -> list[str]:

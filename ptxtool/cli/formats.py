@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from ptxtool.api.records import Place, Record
-from ptxtool.cli.text import printable
+from ptxtool.cli.text import json_text, printable
 
 
 def _full(records: Sequence[Record]) -> None:
@@ -41,18 +41,14 @@ def as_json(record: Record) -> dict[str, object]:
 
 
 def _json(records: Sequence[Record]) -> None:
-    import json
-
-    rows = ",\n".join("  " + json.dumps(as_json(each)) for each in records)
+    rows = ",\n".join("  " + json_text(as_json(each)) for each in records)
     print(f"[\n{rows}\n]" if rows else "[]")
 
 
 def _sarif(records: Sequence[Record]) -> None:
-    import json
-
     from ptxtool.cli.sarif import sarif_log
 
-    print(json.dumps(sarif_log(records), indent=2))
+    print(json_text(sarif_log(records), indent=2))
 
 
 def _escaped(text: str, also: str = "") -> str:

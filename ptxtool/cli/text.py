@@ -1,6 +1,7 @@
 """Making the user's text safe to print."""
 
 import os
+import re
 import sys
 
 
@@ -11,6 +12,25 @@ def printable(text: str) -> str:
     # A GitHub runner obeys `##[command]` anywhere in a line, and `::command::` at its start.
     text = text.replace("##[", "##\\x5b")
     return text.replace("::", "\\x3a:", 1) if text.lstrip().startswith("::") else text
+
+
+def printable_lines(text: str) -> str:
+    """As `printable`, but tabs and line ends stay."""
+    return re.sub(r"(?:[^\r\n\t]|\r(?!\n))+", lambda piece: printable(piece[0]), text)
+
+
+def inert(text: str) -> str:
+    """The text with no more spelt out than could command a terminal or a CI runner."""
+    text = re.sub(r"[\0-\x08\x0b\x0e-\x1f\x7f-\x9f]", lambda each: printable(each[0]), text)
+    text = re.sub(r"([\r\n][^\S\r\n]*+)::", r"\1\\x3a:", f"\n{text}")[1:] if "::" in text else text
+    return text.replace("##[", "##\\x5b")
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    """JSON in which a CI runner sees no command. It reads back the same."""
+    import json
+
+    return json.dumps(value, indent=indent).replace("##[", "##\\u005b")
 
 
 def bold(text: str) -> str:

@@ -66,16 +66,22 @@ def encode_like(data: bytes, text: str) -> bytes:
     return mark + text.encode(codec, "surrogateescape" if codec == "utf-8" else "replace")
 
 
+def oversize(name: str, data: bytes) -> list[Diagnostic]:
+    """The error for a file in any language that is over the size limit; else none."""
+    if len(data) <= MAX_FILE_SIZE:
+        return []
+    message = f"this file is larger than the limit of {MAX_FILE_SIZE >> 20} MiB"
+    return [Diagnostic(rules.LIMIT, Span(Source(name, ""), 0, 0), message)]
+
+
 def decode(name: str, data: bytes) -> tuple[Source, list[Diagnostic]]:
     """A file's text, and one error if ptxas would refuse the way that it is stored.
 
     The text is mended already, so the error's fix changes nothing: writing the text as UTF-8 is
     the fix. Bytes that are not UTF-8 survive as surrogates. A file that is not PTX has no text.
     """
-    if len(data) > MAX_FILE_SIZE:
-        source = Source(name, "")
-        message = f"this file is larger than the limit of {MAX_FILE_SIZE >> 20} MiB"
-        return source, [Diagnostic(rules.LIMIT, Span(source, 0, 0), message)]
+    if found := oversize(name, data):
+        return found[0].span.source, found
     mark, codec = _codec(data)
     text = data[len(mark) :].decode(codec, "surrogateescape" if codec == "utf-8" else "replace")
     if mistaken := _not_ptx(data, text):
@@ -102,13 +108,12 @@ def decode(name: str, data: bytes) -> tuple[Source, list[Diagnostic]]:
     if not faults and modules == 1:
         return source, []
     span = Span(source, place, place)
-    fix = (Edit(span, ""),) if faults else ()
-    advice = "`--fix` rewrites it as plain UTF-8 text"
+    advice = "`check --fix` rewrites it as plain UTF-8 text"
     if modules > 1:
         faults.append(f"the {modules} modules")
-        advice = "`cuobjdump -xptx all FILE` writes each module to a file of its own"
+        advice = "`check --fix` moves each module after the first to a file of its own"
     message = f"ptxas cannot read this file because of {' and '.join(faults)}"
-    return source, [Diagnostic(rules.ENCODING, span, message, advice, fix=fix)]
+    return source, [Diagnostic(rules.ENCODING, span, message, advice, fix=(Edit(span, ""),))]
 
 
 def _not_ptx(data: bytes, text: str) -> tuple[str, str | None] | None:

@@ -18,6 +18,8 @@ _NAMES = {" ": "blank", '"': "typographic quote", "-": "typographic dash"}
 def mend(source: Source) -> tuple[Source, list[Diagnostic]]:
     """The source with plain characters in its code, and one error for them all."""
     text = source.text
+    if text.isascii():
+        return source, []
     scan = re.finditer(rf'//[^\r\n]*|/\*[\s\S]*?(?:\*/|\Z)|"[^"\n]*"|([{"".join(_PLAIN)}])', text)
     edits = tuple(Edit(Span(source, *each.span()), _PLAIN[each[1]]) for each in scan if each[1])
     if not edits:
@@ -33,6 +35,6 @@ def mend(source: Source) -> tuple[Source, list[Diagnostic]]:
     )
     if len(edits) > 1:
         message += f", or {len(edits) - 1} more like it"
-    advice = "was it pasted from a document? `--fix` puts plain ASCII in its place"
+    advice = "was it pasted from a document? `check --fix` puts plain ASCII in its place"
     mended = Source(source.name, "".join(pieces) + text[position:], source, range(len(text) + 1))
     return mended, [Diagnostic(rules.STRAY_CHARACTER, first, message, advice, fix=edits)]

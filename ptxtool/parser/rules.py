@@ -94,7 +94,7 @@ STRAY_CHARACTER = Rule(
     """A character outside ASCII, or a control character, that is not in a comment.
 
 Typographic quotes, dashes and no-break spaces come from pasting out of web pages and documents.
-`--fix` replaces those with the plain characters.
+`--fix` replaces those with the plain characters, and `build` builds the file as if it had.
 """,
 )
 
@@ -106,7 +106,8 @@ ENCODING = Rule(
 
 That is a byte-order mark, UTF-16 (from `>` in Windows PowerShell), a NUL at the end (from saving
 NVRTC's whole buffer), or the banners of `cuobjdump -ptx`. The file is checked as if it were clean,
-`build` builds it, and `--fix` rewrites it as plain UTF-8.
+`build` builds it, and `--fix` rewrites it as plain UTF-8. Of a listing with several modules,
+`--fix` keeps the first in the file, and writes the others beside it as `NAME.2.ptx` and so on.
 """,
 )
 

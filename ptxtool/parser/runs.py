@@ -54,7 +54,7 @@ class _Spellings(dict[str, str]):
 
     def __missing__(self, text: str) -> str:
         first, *words = text.split(".")
-        reserved = first in RESERVED or any(f".{word}" in RESERVED for word in words)
+        reserved = first in KEYWORDS or any(f".{word}" in RESERVED for word in words)
         if reserved or not _SPELLING.fullmatch(text):
             raise _UnsureError
         self[text] = text

@@ -94,7 +94,7 @@ def test_a_pipe_is_read_once(installed, bad):
 
 @pytest.mark.parametrize("command", ["check", "lower", "build"])
 def test_an_endless_file_is_refused(cli, monkeypatch, command):
-    for module in ("api.build.inputs", "parser.encoding", "parser.limits"):
+    for module in ("parser.encoding", "parser.limits"):
         monkeypatch.setattr(f"ptxtool.{module}.MAX_FILE_SIZE", 2 << 20)
     done = cli(command, "/dev/zero")
     assert (done.exit_code, "larger than the limit of 2 MiB" in done.output) == (1, True)

@@ -1,12 +1,8 @@
 """Finding, reading and applying configuration."""
 
-import random
-from pathlib import Path
-
 import pytest
 
-from ptxtool.api import UsageError
-from ptxtool.api.config import read_config
+from tools import fuzz_config
 
 WHOLE = """\
 version = 1
@@ -86,38 +82,5 @@ def test_a_mistake_is_wrong_usage(cli, lay, good, text, message):
     assert message in done.stderr
 
 
-def mutated(chance):
-    data = bytearray(WHOLE.encode())
-    pieces = [
-        b"[",
-        b"]",
-        b"{}",
-        b'"',
-        b"\\\\",
-        b"!",
-        b"[z-a]",
-        b"**",
-        b"=",
-        b"\n",
-        b"\xff",
-        b"1",
-        b".",
-    ]
-    for _ in range(chance.randint(1, 3)):
-        at = chance.randrange(len(data))
-        data[at : at + chance.choice([0, 0, 1, 6])] = chance.choice([b"", *pieces])
-    return bytes(data)
-
-
-def test_mutated_settings_are_read_or_refused(count=600):
-    chance, path, refused = random.Random(0), Path("ptxtool.toml").absolute(), 0
-    for _ in range(count):
-        path.write_bytes(mutated(chance))
-        try:
-            config = read_config(path)
-        except UsageError:
-            refused += 1
-        else:
-            config.excludes("vendor/k.ptx")
-            config.selection("legacy/k.ptx", (), ())
-    assert 0 < refused < count
+def test_a_slice_of_the_fuzzer():
+    assert 0 < fuzz_config.main(600) < 600

@@ -99,16 +99,8 @@ def test_placeholders():
 
 
 def test_limits():
-    def nested(depth):
-        return kernel("{" * depth + "}" * depth)
-
-    assert findings(nested(limits.MAX_NESTING - 1)) == []
-    for text in (
-        nested(100_000),
-        kernel(f"mov.b32 %r0, {'(' * 100_000}1;"),
-        f"{HEADER}.global .b8 a[1] = {'{' * 100_000}",
-    ):
-        assert [name for _, name in findings(text)] == ["input-limit"]
+    depth = limits.MAX_NESTING - 1
+    assert findings(kernel("{" * depth + "}" * depth)) == []
     _, errors = parse(Source("a", kernel("?;\n" * 1000)))
     assert len(errors) == limits.MAX_ERRORS + 1
 

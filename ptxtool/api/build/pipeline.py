@@ -78,7 +78,11 @@ def _lines(sources: Sequence[Input], plan: Plan, notes: list[str]) -> list[_Line
         line = _Line(arch, [])
         for source, (follows, units) in zip(inputs, made, strict=True):
             stale = follows and units[0].target != arch
-            line.units += best_for(units_for(source, arch, plan.via_llvm) if stale else units, arch)
+            taken = best_for(units_for(source, arch, plan.via_llvm) if stale else units, arch)
+            line.units += taken
+            if len(taken) < len(units):
+                share = f"{len(taken)} of the {len(units)} modules in {units[0].source.name}"
+                notes.append(f"{arch} takes {share}: those for {taken[0].target}")
         lines.append(line)
     return lines
 

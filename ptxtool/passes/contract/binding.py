@@ -130,7 +130,7 @@ def _names(string: str) -> set[str]:
 def letter(statement: Statement, index: int) -> str:
     """An operand's constraint letter; that of the output, for an input that is tied to one."""
     text = statement.operands[index].constraint.lstrip("=+&")
-    if text.isdecimal() and int(text) < len(statement.operands):
+    if text.isdecimal() and len(text) < 9 and int(text) < len(statement.operands):
         return statement.operands[int(text)].constraint.lstrip("=+&")
     return text
 
