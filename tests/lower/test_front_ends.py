@@ -14,11 +14,11 @@ from ptxtool.parser import parse_statements
 def with_asm(kernel, assemble):
     """The IR of a kernel that ends with this statement and a store of `g`."""
 
-    def lower(text, *operands, top="", **flags):
+    def lower(text, *operands, top="", before="", **flags):
         body, errors = parse_statements(Source("asm", text))
         assert errors == []
         given = [AsmOperand(c, Name(v) if isinstance(v, str) else Integer(v)) for c, v in operands]
-        module = ptxtool.parse(kernel("mov.f32 g, 2.0; st.global.f32 [at], g;", top=top))
+        module = ptxtool.parse(kernel(before + "mov.f32 g, 2.0; st.global.f32 [at], g;", top=top))
         module.functions[0].body.insert(-2, InlineAsm(body, given, **flags))
         assemble(ptxtool.lower(module, optimize=True, emit="ptx"), "sm_90a")
         return ptxtool.lower(module)
@@ -62,6 +62,12 @@ def test_statements_with_their_own_names_are_one_call_under_one_guard(with_asm):
 def test_a_variable_named_in_the_text_becomes_an_operand(with_asm):
     ir = with_asm("ld.shared.f32 $0, [s+4];", ("=f", "g"), top=".shared .f32 s[2];", memory=True)
     assert '"ld.shared.f32 $0, [$1+4];", "=f,l,~{memory}"(ptr addrspace(3) @s)' in ir
+
+
+def test_a_carry_passes_from_an_instruction_into_a_statement(with_asm):
+    ir = with_asm("addc.u32 $0, $1, 0;", ("=r", "d"), ("r", "a"), before="add.cc.u32 c, a, b;")
+    assert "add.cc.u32 $0, $2, $3; addc.u32 $1, 0, 0;" in ir
+    assert '"add.cc.u32 $1, $1, -1; addc.u32 $0, $2, 0; addc.u32 $1, 0, 0;", "=r,=r,r,1"' in ir
 
 
 def pointing(source, **spaces):

@@ -104,6 +104,6 @@ def test_values_and_blocks_keep_their_names(kernel):
 
 
 def test_a_file_name_cannot_become_llvm_syntax(kernel):
-    top = '.file 1 "x\\n), !evil = !{ é"'
+    top = '.file 1 "x\\n), !evil = !{ %s"'
     ir = ptxtool.lower(kernel(".loc 1 2 3\n st.global.b32 [at], a;", top=top), optimize=True)
     assert "\n!evil" not in ir and "!DILocation(line: 2, column: 3" in ir

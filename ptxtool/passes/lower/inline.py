@@ -23,7 +23,7 @@ from ptxtool.ir import (
 )
 from ptxtool.ir.printer import to_ptx
 from ptxtool.isa import Effect
-from ptxtool.passes.lower.asm import COLLECTIVE, call_asm
+from ptxtool.passes.lower.asm import CARRY, COLLECTIVE, call_asm
 from ptxtool.passes.lower.frame import Frame
 from ptxtool.passes.lower.values import CONSTRAINTS, Value, width
 from ptxtool.passes.lower.variables import is_foreign
@@ -37,7 +37,7 @@ _MARK = 1_000_000
 class _Operands:
     """The asm call's operands: outputs, then inputs, then the guard, then tied inputs."""
 
-    def __init__(self, frame: Frame, node: InlineAsm) -> None:
+    def __init__(self, frame: Frame, node: InlineAsm, carries: bool) -> None:
         self.frame = frame
         self.node = node
         self.declared = {getattr(each, "name", None) for each in walk(node.body)}
@@ -49,6 +49,9 @@ class _Operands:
         written = [n for n, each in enumerate(node.operands) if each.constraint[0] in "=+"]
         for index in written:
             self._output(index)
+        if carries:
+            self.tied.append((str(len(self.outputs)), frame.get(CARRY)))
+            self.outputs.append(("=r", CARRY.type))
         for index, (constraint, operand, _) in enumerate(node.operands):
             if constraint.isdigit():
                 self._tie(self.numbers[int(constraint)], operand)
@@ -115,7 +118,7 @@ def _pieces(operands: _Operands, body: list[Statement]) -> list[str]:
     return pieces
 
 
-def _text(operands: _Operands, node: InlineAsm) -> str:
+def _text(operands: _Operands, node: InlineAsm, carries: bool) -> str:
     pieces = _pieces(operands, node.body)
     plain = all(isinstance(each, Instruction | Comment | Loc) for each in node.body)
     if node.guard:
@@ -130,15 +133,18 @@ def _text(operands: _Operands, node: InlineAsm) -> str:
         else:
             skip = f"@{'!' * (not negated)}{predicate} bra $skipped;"
             pieces, plain = [skip, "{", *pieces, "}", "$skipped:"], False
+    if carries:
+        flag = f"${_MARK + len(operands.outputs) - 1}"
+        pieces = [f"add.cc.u32 {flag}, {flag}, -1;", *pieces, f"addc.u32 {flag}, 0, 0;"]
     # Braces keep its names apart, however many copies LLVM makes.
     text = " ".join(pieces if plain else ["{", *pieces, "}"])
     return re.sub(r"(?<![\w$])\$1(\d{6})\b|\$", lambda m: f"${int(m[1])}" if m[1] else "$$", text)
 
 
-def emit(frame: Frame, node: InlineAsm, steps: list[Step]) -> None:
-    """Lower the steps that came from one statement."""
-    operands = _Operands(frame, node)
-    text = _text(operands, node)
+def emit(frame: Frame, node: InlineAsm, steps: list[Step], carries: bool) -> None:
+    """Lower one statement's steps. If it `carries`, the flag goes in and out as a value."""
+    operands = _Operands(frame, node, carries)
+    text = _text(operands, node, carries)
     found = reduce(or_, (step.match.effects for step in steps))
     effects = found & COLLECTIVE
     if node.volatile:
@@ -146,6 +152,8 @@ def emit(frame: Frame, node: InlineAsm, steps: list[Step]) -> None:
     if node.memory:
         effects |= Effect.READS | (found & Effect.WRITES)
     values = call_asm(frame, text, operands.outputs, operands.inputs + operands.tied, effects)
+    if carries:
+        frame.set(CARRY, values.pop())
     for result, value in zip(operands.results, values, strict=True):
         frame.write(result, value)
     frame.commit()

@@ -55,9 +55,11 @@ class RoutineLowering:
         self._hints = {start: f", !llvm.loop {loops[head]}" for start, head in latches.items()}
         self._awaited, self._fenced = flow.awaited(), flow.fenced()
         self._groups = self._group()
-        self._carry_crosses = any(
-            uses_carry(steps[at].match) and not steps[at].asm and needs_carry(steps[at])
-            for at in self._groups
+        users = {step.asm is None for step in steps if uses_carry(step.match)}
+        self._carry_enters_asm = len(users) == 2
+        starters = (steps[at] for at in self._groups if not steps[at].asm)
+        self._carry_crosses = self._carry_enters_asm or any(
+            uses_carry(step.match) and needs_carry(step) for step in starters
         )
         first = next((step.loc for step in steps if step.loc), None)
         self._subprogram = first and metadata.subprogram(function.name, first)
@@ -132,7 +134,8 @@ class RoutineLowering:
 
     def _lower(self, steps: list[Step]) -> None:
         if node := steps[0].asm:
-            inline.emit(self._frame, node, steps)
+            carries = self._carry_enters_asm and any(uses_carry(step.match) for step in steps)
+            inline.emit(self._frame, node, steps, carries)
             self.choices += [Choice(step, Way.ASM, "it is written as inline asm") for step in steps]
         elif uses_carry(steps[0].match):
             self.choices += lower_chain(self._frame, steps, self._carry_crosses)

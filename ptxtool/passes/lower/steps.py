@@ -40,7 +40,7 @@ class Way(StrEnum):
 
 
 class Choice(NamedTuple):
-    """How a step was lowered. `detail` is the LLVM operation or, for asm, the reason."""
+    """How a step was lowered. `detail` is the intrinsic or, for asm, the reason."""
 
     step: Step
     way: Way
