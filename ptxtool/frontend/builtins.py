@@ -19,7 +19,7 @@ from ptxtool.frontend.files import embedded
 from ptxtool.frontend.inline import inline_ptx
 from ptxtool.frontend.language import FUNCTIONS, Mnemonic
 from ptxtool.frontend.operands import Argument
-from ptxtool.frontend.values import F32, PRED, S32, Range, Value, View, describe, is_number
+from ptxtool.frontend.values import F32, PRED, S32, Range, Value, View, Word, describe, is_number
 from ptxtool.ir import Space, Type
 
 
@@ -159,6 +159,15 @@ def _cast(python: type, keeps: Callable[[Type], bool], default: Type, call: Call
     return convert(call.code, value, default)
 
 
+def _isinstance(call: Call) -> object:
+    """For a helper that takes a number or a tuple. A value's type is its `dtype`."""
+    value, kind = call.positional(2, 2)
+    if kind != Word("tuple"):
+        message = "in a kernel, `isinstance` asks only about `tuple`"
+        raise call.code.refuse(rules.BAD_CALL, message, "compare a type: `x.dtype is f32`")
+    return isinstance(value, tuple)
+
+
 def _divmod(call: Call) -> object:
     left, right = call.positional(2, 2)
     return tuple(combine(call.code, symbol, left, right) for symbol in ("//", "%"))
@@ -225,6 +234,7 @@ PYTHON: dict[str, Callable[[Call], object]] = {
     "all": _any_or_all,
     "abs": _abs,
     "divmod": _divmod,
+    "isinstance": _isinstance,
     "int": partial(_cast, int, is_whole, S32),
     "float": partial(_cast, float, is_float, F32),
     "bool": partial(_cast, bool, PRED.__eq__, PRED),

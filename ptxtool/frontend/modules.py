@@ -57,9 +57,7 @@ def module_of(kernels: Sequence[Compiled], source: Source, arch: Target | None) 
         *(File(index, _path(each), span=place) for each, index in files.items()),
         *functions,
     ]
-    program, faults = validate(module)
-    if not faults:
-        version.version = _least_version(set(_needs(program)), target)
+    version.version = _least_version(set(_needs(validate(module)[0])), target)
     return module
 
 
@@ -89,7 +87,9 @@ def _needs(program: Program) -> Iterator[Need]:
 
 
 def _least_version(needs: set[Need], target: Target) -> Version:
+    """An older version than the usual is taken only for an instruction that has been removed."""
     known = [each for each in VERSIONS if each >= target.least_version]
     usual = [each for each in known if each >= _USUAL_VERSION]
-    suited = (each for each in usual if all(need.met(each, target) for need in needs))
+    ordered = usual + [each for each in reversed(known) if each < _USUAL_VERSION]
+    suited = (each for each in ordered if all(need.met(each, target) for need in needs))
     return next(suited, NEWEST_VERSION)

@@ -134,7 +134,9 @@ class Operands:
             value = coerce(self.code, value, slot.type or _address_type(slot.space))
         if not isinstance(value, Value):
             raise self._wrong(slot, "a pointer, an array or an integer address", value)
-        return Address(self.code.in_register(value), None, rest)
+        return Address(
+            self.code.in_register(self._typed(slot, value) if slot.type else value), None, rest
+        )
 
 
 def _address_type(space: Space) -> Type:

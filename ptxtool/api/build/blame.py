@@ -55,6 +55,8 @@ def _uses(name: str, units: Sequence[Unit]) -> Iterator[Span]:
 
 def _start(unit: Unit) -> Span:
     """The place for what concerns a whole input: its `.target` line, if it has one."""
+    if isinstance(unit, Text) and isinstance(unit.original, Module) and is_python(unit.original):
+        return unit.original.functions[0].span
     found = re.search(r"(?m)^[ \t]*(\.target\b[^\r\n]*)", unit.source.text)
     return Span(unit.source, *(found.span(1) if found else (0, 0)))
 
