@@ -32,8 +32,14 @@ def check_module(module: Module, options: Options) -> Report:
     """The stages that every language shares."""
     from ptxtool.passes.validate import validate
 
-    _program, found = validate(module, options.archs)
-    return Report(found)
+    program, found = validate(module, options.archs)
+    if options.rules.errors_only:
+        return Report(found)
+    from ptxtool.passes.lint import lint
+
+    notes = not set(options.rules.select) <= {"error", "warning"}
+    more, skipped = lint(program, options.rules.wants, notes)
+    return Report(found + more, skipped)
 
 
 def _check_ptx(source: Content | Source, options: Options) -> Report:
@@ -46,7 +52,9 @@ def _check_ptx(source: Content | Source, options: Options) -> Report:
     for part in parser.split_modules(text):
         module, syntax = parser.parse(part)
         unread = syntax and module.version is None
-        more = Report([], ["file"]) if unread else check_module(module, options)
+        # With a statement missing, warnings would be about code that the file does not have.
+        asked = options._replace(rules=Selection(("error",))) if syntax else options
+        more = Report([], ["file"]) if unread else check_module(module, asked)
         report.diagnostics += syntax + more.diagnostics
         report.skipped += more.skipped
     return report

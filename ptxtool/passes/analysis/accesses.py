@@ -1,0 +1,61 @@
+"""How each instruction touches memory."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from ptxtool.ir import Space
+from ptxtool.isa import Match, Role, Shape, Slot
+
+_SIZED_BY_TYPE = ("ld", "ldu", "st", "atom", "red", "st.async", "red.async")
+_VECTORS = {"v2": 2, "v4": 4, "v8": 8}
+_SIZE_OPERANDS = ("cp_size", "size")
+_FIXED = {"ldmatrix": 16, "stmatrix": 16, "tcgen05.alloc": 4}
+
+
+class Touch(NamedTuple):
+    """One address operand. `size` is the least that is touched; `sized_by` an operand that says."""
+
+    position: int
+    space: Space
+    reads: bool
+    writes: bool
+    size: int
+    align: int
+    sized_by: int | None
+
+
+@cache
+def touches(match: Match) -> tuple[Touch, ...]:
+    """The operands through which an instruction reads or writes addressable memory."""
+    return tuple(
+        Touch(
+            at, slot.space, Role.IN in slot.access, Role.OUT in slot.access, *_extent(match, slot)
+        )
+        for at, slot in enumerate(match.slots)
+        if slot.shape is Shape.ADDRESS
+        and slot.access
+        and not slot.rest
+        and slot.space not in (Space.TMEM, Space.TEX)
+    )
+
+
+def is_mbarrier(match: Match, slot: Slot) -> bool:
+    """Whether an address operand names an mbarrier."""
+    return slot.name == "mbar" or "mbarrier" in match.name
+
+
+def _extent(match: Match, slot: Slot) -> tuple[int, int, int | None]:
+    name = match.name
+    if is_mbarrier(match, slot):
+        return 8, 8, None
+    if name in _SIZED_BY_TYPE:
+        size = match.types[-1].size * max(_VECTORS.get(flag, 1) for flag in match.flags)
+        return size, size, None
+    sized_by = next((at for at, s in enumerate(match.slots) if s.name in _SIZE_OPERANDS), None)
+    if ".async.bulk" in name:
+        return 16, 128 if "tensor" in name else 16, sized_by
+    if name == "cp.async":
+        return 4, 4, sized_by
+    return _FIXED.get(name, 1), _FIXED.get(name, 1), None

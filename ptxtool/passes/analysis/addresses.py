@@ -1,0 +1,328 @@
+"""What each address points at: its variable, state space, offset and alignment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from math import gcd
+from typing import NamedTuple
+
+from ptxtool.ir import Address, Integer, Name, Offset, Operand, Space, Variable, Vector
+from ptxtool.passes.analysis.accesses import Touch, touches
+from ptxtool.passes.analysis.definitions import Definitions, stores_parameter
+from ptxtool.passes.program import Step
+
+_DEPTH = 40
+"""How many writes are followed back from one read. Results are kept, so long chains still work."""
+_WIDEST_MERGE = 8
+_LOW_WORD = 0xFFFF_FFFF
+_WINDOWS = {
+    word: Space(word.partition(":")[0])
+    for word in ("const", "global", "local", "param", "param::entry", "shared", "shared::cta")
+} | {"shared::cluster": Space.SHARED}
+
+
+class Origin(NamedTuple):
+    """Where a pointer came from.
+
+    It is a `variable`'s address, or the value of a kernel's `parameter`, or neither. `made` is the
+    step that settled its space, `narrowed` one that dropped its upper half, and `misread` a `cvta`
+    that took it for a kind of address that it is not.
+    """
+
+    variable: Variable | None = None
+    parameter: Variable | None = None
+    space: Space | None = None
+    generic: bool = False
+    made: Step | None = None
+    narrowed: Step | None = None
+    misread: Step | None = None
+
+
+class Place(NamedTuple):
+    """`origin + offset + stride * k` for some whole k. With no origin it is a plain number."""
+
+    origin: Origin | None
+    offset: int
+    stride: int
+
+
+class Access(NamedTuple):
+    """One address operand of one step: `[place + displacement]`."""
+
+    step: Step
+    at: int
+    touch: Touch
+    place: Place
+    displacement: int
+
+
+ANYWHERE = Origin()
+_NUMBER = Place(None, 0, 1)
+_UNKNOWN = Place(ANYWHERE, 0, 1)
+"""64 bits that may be a pointer."""
+
+
+def signed(value: int, bits: int) -> int:
+    """The low bits of a value, read as two's complement."""
+    half = 1 << bits - 1
+    return (value + half) % (2 * half) - half
+
+
+def window(step: Step) -> Space:
+    """The space that a `cvta` converts from or to."""
+    return next(_WINDOWS[flag] for flag in step.match.flags if flag in _WINDOWS)
+
+
+class Addresses:
+    """The places that a routine's registers hold, given those of its `arguments`."""
+
+    def __init__(self, definitions: Definitions, arguments: Mapping[str, Place]) -> None:
+        self.definitions = definitions
+        self._arguments = arguments
+        self._routine = definitions.flow.routine
+        self._steps = definitions.steps
+        self._results: dict[int, Place] = {}
+        self._settled: dict[str, Place] = {}
+        self._depth = 0
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        """Every reachable access to memory, in the order of the text."""
+        found, new = [], tuple.__new__
+        reachable, settled = self.definitions.flow.block_of, self._settled
+        kinds = {match: touches(match) for match in {step.match for step in self._steps}}
+        for index, step in enumerate(self._steps):
+            for touch in kinds[step.match]:
+                address = step.operands[touch.position]
+                if (
+                    type(address) is Address
+                    and type(address.base) is Name
+                    and reachable[index] >= 0
+                ):
+                    name, offset = address.base.name, address.offset
+                    place = settled.get(name) or self._named(name, index)
+                    plus = offset.value if type(offset) is Integer else 0
+                    found.append(new(Access, (step, index, touch, place, plus)))
+        return found
+
+    def place(self, operand: Operand, index: int, bits: int = 64) -> Place:
+        """What an operand of a step holds."""
+        if type(operand) is Name and not operand.selector:
+            return self._settled.get(operand.name) or self._named(operand.name, index)
+        if type(operand) is Integer:
+            return Place(None, signed(operand.value, bits), 0)
+        if type(operand) is Offset:
+            return _add(self.place(operand.base, index), self.place(operand.offset, index))
+        return _UNKNOWN if bits == 64 else _NUMBER
+
+    def argument(self, operand: Operand, index: int) -> Place:
+        """What a call passes: a register's value, or what was stored in a parameter."""
+        name = str(operand)
+        if not isinstance(operand, Name) or self.definitions.is_register(name):
+            return self.place(operand, index)
+        writers = self.definitions.writers.get(name, ())
+        store = self._steps[writers[0]] if len(writers) == 1 else None
+        if (
+            store
+            and stores_parameter(store.match)
+            and str(store.operands[0]) in (f"[{name}]", f"[{name}+0]")
+        ):
+            return self.place(store.operands[1], writers[0], store.match.types[-1].bits)
+        return _UNKNOWN
+
+    def _named(self, name: str, index: int) -> Place:
+        symbol = self._routine.symbols.get(name)
+        if not isinstance(symbol, Variable):
+            return _NUMBER
+        if symbol.space is not Space.REG:
+            place = self._settled[name] = Place(Origin(symbol, space=symbol.space), 0, 0)
+            return place
+        unknown = _UNKNOWN if symbol.type.bits == 64 else _NUMBER
+        writers = self.definitions.reaching(name, index)
+        if not writers:
+            return self._arguments.get(name, unknown)
+        if len(writers) > _WIDEST_MERGE or symbol.vector or symbol in self._inputs:
+            return unknown
+        block_of = self.definitions.flow.block_of
+        earlier = [at for at in writers if (block_of[at], at) < (block_of[index], index)]
+        if not earlier:
+            return unknown
+        place = self._result(earlier[0], name) or unknown
+        for at in earlier[1:]:
+            place = _join(place, self._result(at, name) or unknown)
+        for at in writers:
+            if at not in earlier:
+                place = _stepped(place, self._steps[at]) or unknown
+        if len(self.definitions.writers[name]) == 1:
+            self._settled[name] = place
+        return place
+
+    @cached_property
+    def _inputs(self) -> set[Variable]:
+        return set(self._routine.function.parameters)
+
+    def _result(self, index: int, name: str) -> Place | None:
+        step = self._steps[index]
+        transfer, result = _TRANSFERS.get(step.match.name), step.operands[0]
+        if transfer is None or self._depth > _DEPTH or not step.match.types[-1].is_integer:
+            return None
+        if index not in self._results:
+            self._depth += 1
+            place = transfer(self, step, index)
+            self._depth -= 1
+            if place is None:
+                return None
+            self._results[index] = place
+        if isinstance(result, Vector):
+            low = step.match.name == "mov" and "b64" in step.match.flags and len(result.items) == 2
+            return (
+                _narrow(self._results[index], step)
+                if low and str(result.items[0]) == name
+                else None
+            )
+        return self._results[index]
+
+    def _sources(self, step: Step, index: int) -> list[Place]:
+        bits = step.match.types[-1].bits
+        return [self.place(each, index, bits) for each in step.operands[1:]]
+
+    def _move(self, step: Step, index: int) -> Place | None:
+        source, bits = step.operands[1], step.match.types[-1].bits
+        if isinstance(source, Vector):
+            padded = len(source.items) == 2 and self.place(source.items[1], index) == (None, 0, 0)
+            return self.place(source.items[0], index) if padded and bits == 64 else None
+        place = self.place(source, index, bits)
+        origin = place.origin
+        if origin and origin.variable and not origin.made:
+            if origin.space is Space.PARAM and not self._routine.function.kernel:
+                return None
+            place = place._replace(origin=origin._replace(made=step))
+            return _narrow(place, step) if bits < 64 else place
+        return place
+
+    def _load(self, step: Step, index: int) -> Place | None:
+        address, bits = step.operands[1], step.match.types[-1].bits
+        if step.match.slots[1].space is not Space.PARAM or not isinstance(address, Address):
+            return None
+        symbol = self._routine.symbols.get(str(address.base))
+        if symbol not in self._inputs or address.displacement or not isinstance(symbol, Variable):
+            return None
+        if not self._routine.function.kernel:
+            return self._arguments.get(symbol.name) if bits == 8 * symbol.size else None
+        if symbol.shape or symbol.type.bits != 64:
+            return None
+        stated = symbol.pointer and symbol.pointer.space is Space.GLOBAL
+        place = Place(Origin(None, symbol, Space.GLOBAL if stated else None, made=step), 0, 0)
+        return place if bits == 64 else _narrow(place, step)
+
+    def _convert(self, step: Step, index: int) -> Place | None:
+        wanted, given = step.match.types[0], step.match.types[-1]
+        if not given.is_integer or not wanted.is_integer or min(wanted.bits, given.bits) < 32:
+            return _NUMBER
+        place = self.place(step.operands[1], index, given.bits)
+        return _narrow(place, step) if wanted.bits < given.bits else place
+
+    def _change_window(self, step: Step, index: int) -> Place:
+        place, space = self.place(step.operands[1], index), window(step)
+        origin, to_generic = place.origin or ANYWHERE, step.match.name == "cvta"
+        # A global address is its own generic one.
+        wrong_kind = space is not Space.GLOBAL and origin.generic == to_generic
+        if origin.space and not origin.misread and (origin.space is not space or wrong_kind):
+            origin = origin._replace(misread=step)
+        elif not origin.misread:
+            origin = origin._replace(space=space, generic=to_generic, made=step)
+        return Place(origin, place.offset, place.stride)
+
+    def _sum(self, step: Step, index: int) -> Place:
+        return _add(*self._sources(step, index))
+
+    def _difference(self, step: Step, index: int) -> Place | None:
+        left, right = self._sources(step, index)
+        return None if right.origin else _add(left, Place(None, -right.offset, right.stride))
+
+    def _product(self, step: Step, index: int) -> Place:
+        bits = step.match.types[-1].bits
+        left, right = (self.place(each, index, bits) for each in step.operands[1:3])
+        if step.match.name == "shl":
+            right = (
+                _NUMBER if right.stride or right.origin else Place(None, 1 << right.offset % 64, 0)
+            )
+        (_, a, m), (_, b, n) = (_NUMBER if each.origin else each for each in (left, right))
+        product = Place(None, signed(a * b, 64), gcd(a * n, b * m, m * n))
+        if product.stride >> 64:
+            product = _NUMBER
+        return _add(product, self.place(step.operands[3], index)) if step.operands[3:] else product
+
+    def _mask(self, step: Step, index: int) -> Place | None:
+        left, right = self._sources(step, index)
+        if right.origin or right.stride:
+            return None
+        if left.origin and right.offset == _LOW_WORD:
+            return _narrow(left, step)
+        if left.origin and right.offset < 0:
+            return Place(left.origin._replace(variable=None, parameter=None), 0, 1)
+        if not left.stride and not left.origin:
+            return Place(None, left.offset & right.offset, 0)
+        return (
+            Place(None, 0, right.offset & -right.offset)
+            if right.offset >= 0 or not left.origin
+            else None
+        )
+
+    def _choice(self, step: Step, index: int) -> Place:
+        return _join(*self._sources(step, index)[:2])
+
+
+_TRANSFERS: dict[str, Callable[[Addresses, Step, int], Place | None]] = {
+    "mov": Addresses._move,
+    "ld": Addresses._load,
+    "cvt": Addresses._convert,
+    "add": Addresses._sum,
+    "sub": Addresses._difference,
+    "and": Addresses._mask,
+    "selp": Addresses._choice,
+    **dict.fromkeys(("cvta", "cvta.to"), Addresses._change_window),
+    **dict.fromkeys(("shl", "mul.lo", "mul.wide", "mad.lo", "mad.wide"), Addresses._product),
+}
+
+
+def _narrow(place: Place, step: Step) -> Place:
+    """The low 32 bits, which are all of an address in any window but the global one."""
+    origin = place.origin
+    if origin is None:
+        return place if place.stride else Place(None, signed(place.offset, 32), 0)
+    if not origin.space and not origin.parameter:
+        return _NUMBER
+    if origin.narrowed or not (origin.generic or origin.space in (None, Space.GLOBAL)):
+        return place
+    return place._replace(origin=origin._replace(narrowed=step))
+
+
+def _add(left: Place, right: Place) -> Place:
+    first, second = left.origin, right.origin
+    if first and second:
+        # The one whose space is known is the pointer, and the other an index.
+        pointers = [each for each in (first, second) if each.space and not each.narrowed]
+        return Place(pointers[0] if len(pointers) == 1 else ANYWHERE, 0, 1)
+    return Place(first or second, left.offset + right.offset, gcd(left.stride, right.stride))
+
+
+def _join(left: Place, right: Place) -> Place:
+    first, second = left.origin, right.origin
+    if first and second and first[:4] != second[:4]:
+        same_kind = first[2:4] == second[2:4] and not (first.narrowed or first.misread)
+        return Place(first._replace(variable=None, parameter=None), 0, 1) if same_kind else _UNKNOWN
+    if bool(first) != bool(second):
+        return _UNKNOWN
+    return Place(first, left.offset, gcd(left.stride, right.stride, left.offset - right.offset))
+
+
+def _stepped(place: Place, step: Step) -> Place | None:
+    """A place that a later step of its loop moves on."""
+    if step.match.name not in ("add", "sub", "mov", "mad.lo", "mad.wide"):
+        return None
+    amount = step.operands[-1]
+    own = step.match.name in ("add", "sub") and step.operands[0] == step.operands[1]
+    known = amount.value if own and isinstance(amount, Integer) else 1
+    return Place(place.origin, place.offset, gcd(place.stride, known))

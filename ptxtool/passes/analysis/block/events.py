@@ -1,0 +1,113 @@
+"""What a trace is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ptxtool.ir import Space
+from ptxtool.passes.analysis.accesses import Touch
+from ptxtool.passes.analysis.block.values import Block, Spread, Value
+from ptxtool.passes.program import Step
+
+if TYPE_CHECKING:
+    from ptxtool.passes.analysis.block.slices import Slice
+
+ANYTHING = "?"
+"""The name of an event that stands for code which was not followed, and may have synchronised."""
+
+
+class Split(NamedTuple):
+    """A branch or a guard at which threads part, or with other data could have.
+
+    `ways` has the threads that went each way, and the block that they went to; a guard has no
+    blocks. It `rejoins` unless the ways meet only to end. `depth` counts the calls that it is in.
+    """
+
+    step: Step
+    ways: tuple[tuple[int, int | None], ...]
+    guessed: bool
+    spread: Spread
+    rejoins: bool
+    meeting: int | None
+    within: Slice
+    depth: int
+
+    @property
+    def threads(self) -> int:
+        """The threads that came to it."""
+        return sum(threads for threads, _ in self.ways)
+
+    def elsewhere(self, threads: int) -> list[Step] | None:
+        """What may be run on the ways that some threads did not take; none if it is too much."""
+        found: list[Step] = []
+        for others, block in self.ways:
+            if block is not None and not others & threads:
+                steps = self.within.steps_from(block, self.meeting)
+                if steps is None:
+                    return None
+                found += steps
+        return found
+
+
+class Reach(NamedTuple):
+    """The bytes that each of some threads touches through one operand."""
+
+    touch: Touch
+    address: Value
+    size: int
+    threads: int
+
+    @property
+    def shared(self) -> bool:
+        """Whether it is in a known variable in the block's shared memory."""
+        return self.address.base is not None and self.address.base.space is Space.SHARED
+
+
+class Event(NamedTuple):
+    """Some threads running one step.
+
+    `epochs` gives, for each number, the threads whose last synchronisation it was: two threads in
+    one epoch have done nothing since to order themselves. `warp_epoch` counts what orders a warp.
+    """
+
+    name: str
+    step: Step
+    threads: int
+    alive: int
+    reaches: Sequence[Reach]
+    values: dict[str, Value]
+    splits: tuple[Split, ...]
+    calls: tuple[Step, ...]
+    epochs: dict[int, int]
+    warp_epoch: int
+    reads: Sequence[str]
+    writes: Sequence[str]
+
+    @property
+    def guessed(self) -> bool:
+        """Whether it depends on unknown data which threads run it."""
+        return any(each.spread and each.threads & self.threads for each in self.splits)
+
+    def number(self, operand: str) -> int | None:
+        """The value of an operand, if it is one known number."""
+        return self.values[operand].number if operand in self.values else None
+
+    def peers(self) -> list[int]:
+        """The sets of threads that last synchronised together with some of its own."""
+        return [threads for threads in self.epochs.values() if threads & self.threads]
+
+
+class Trace:
+    """One path of a block through a kernel. It is `whole` if every thread was followed to its end."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+        self.events: list[Event] = []
+        self.whole = True
+        self.end: Step | None = None
+        """Where the last thread left."""
+
+    def named(self, *names: str) -> list[Event]:
+        """The events of some instructions."""
+        return [event for event in self.events if event.name in names]

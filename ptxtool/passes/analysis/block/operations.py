@@ -1,0 +1,213 @@
+"""What instructions compute, as far as the threads' places decide it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import and_, or_, xor
+from typing import TypeAlias
+
+from ptxtool.ir import TYPES, Kind, Space
+from ptxtool.isa import Match
+from ptxtool.passes.analysis.accesses import touches
+from ptxtool.passes.analysis.block.algebra import Algebra, only_base
+from ptxtool.passes.analysis.block.values import (
+    MEMORY,
+    POLLED,
+    REMOTE,
+    WARP,
+    Atom,
+    Predicate,
+    Spread,
+    Value,
+    unknown,
+)
+
+Operation: TypeAlias = Callable[[Algebra, Match, Sequence[Value]], Value]
+
+_BITWISE = {"and": and_, "or": or_, "xor": xor}
+_KNOWN: dict[str, Callable[..., int]] = {
+    "min": min,
+    "max": max,
+    "abs": abs,
+    "popc": int.bit_count,
+    "shl": lambda a, b: a << min(b, 64) if b >= 0 else 0,
+    "shr": lambda a, b: a >> min(b, 64) if b >= 0 else 0,
+    "div": lambda a, b: b and abs(a) // abs(b) * (-1 if a * b < 0 else 1),
+    "rem": lambda a, b: b and abs(a) % abs(b) * (-1 if a < 0 else 1),
+    "bfe": lambda a, at, length: a >> (at & 255) & (1 << (length & 255)) - 1,
+}
+_KEEPS_DIFFERENCES = frozenset({"rem", "shl", "cvt", "add", "sub", "mul", "fma", "mov", "setp"})
+_COMPARISONS = {
+    # Whether it is for equality, has its operands swapped, and is negated.
+    **dict.fromkeys(("lt", "lo"), (False, False, False)),
+    **dict.fromkeys(("gt", "hi"), (False, True, False)),
+    **dict.fromkeys(("ge", "hs"), (False, False, True)),
+    **dict.fromkeys(("le", "ls"), (False, True, True)),
+    "eq": (True, False, False),
+    "ne": (True, False, True),
+}
+STRONG = frozenset({"volatile", "relaxed", "acquire", "release", "cv", "mmio"})
+"""The modifiers of an access that is meant to race."""
+
+
+def _signed(match: Match) -> bool:
+    return match.types[-1].kind is Kind.SIGNED
+
+
+def _typed(algebra: Algebra, match: Match, operands: Sequence[Value]) -> list[Value]:
+    return [algebra.wrap(each, match.types[-1], _signed(match)) for each in operands]
+
+
+def _other(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    return algebra.opaque(match, operands, lossy=match.name not in _KEEPS_DIFFERENCES)
+
+
+def _cooperative(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    """A result of several threads' values: nothing is shown about how it varies."""
+    roots = {root for each in operands for atom, _ in each.terms for root in atom.roots}
+    return unknown(Atom(murky=True, roots=frozenset(roots & {POLLED} | {MEMORY})))
+
+
+def _product(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    type, factors = match.types[-1], operands[:2]
+    if "wide" in match.flags:
+        type, factors = TYPES[f"s{2 * type.bits}"], _typed(algebra, match, factors)
+    product = algebra.multiply(factors[0], factors[1], type)
+    return algebra.add(product, operands[2]) if len(operands) > 2 else product
+
+
+def _high_product(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    if any(each.terms for each in operands):
+        return _other(algebra, match, operands)
+    left, right = _typed(algebra, match, operands)
+    return algebra.quotient(
+        algebra.multiply(left, right, TYPES["b1024"]), 1 << match.types[-1].bits
+    )
+
+
+def _known(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    """An operation that is exact on known values, and on others only by a constant."""
+    name, type, amount = match.name, match.types[-1], operands[-1].number
+    if amount is not None and 0 <= amount < type.bits and name in ("shl", "shr"):
+        if name == "shl":
+            return algebra.multiply(operands[0], Value(1 << amount), type)
+        return algebra.quotient(algebra.wrap(operands[0], type, _signed(match)), 1 << amount)
+    if not any(each.terms for each in operands) and not (name == "bfe" and _signed(match)):
+        result = algebra.block.apply(_KNOWN[name], *_typed(algebra, match, operands))
+        return algebra.wrap(result._replace(base=only_base(operands)), type, True)
+    if amount is not None and amount > 0 and name in ("div", "rem"):
+        return (algebra.quotient if name == "div" else algebra.remainder)(operands[0], amount)
+    return _other(algebra, match, operands)
+
+
+def _convert(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    (value,), wanted = _typed(algebra, match, operands), match.types[0]
+    if wanted.bits < 32 and value.terms:
+        return algebra.remainder(value, 1 << wanted.bits)
+    return algebra.wrap(value, wanted, wanted.kind is Kind.SIGNED)
+
+
+def _bitwise(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    left, right = (algebra.wrap(each, match.types[-1], True) for each in operands)
+    return algebra.bitwise(_BITWISE[match.name], left, right)
+
+
+def _load(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    """Threads that read one address get one value, unless the memory is their own."""
+    address = operands[0]
+    space = address.base.space if address.base else touches(match)[0].space
+    if space is Space.LOCAL:
+        return unknown()
+    if space in (Space.PARAM, Space.CONST) or "nc" in match.flags:
+        value = algebra.opaque(match.types, [address])
+        value.terms[0][0].data = True
+        return value
+    atomic = match.name == "atom"
+    spread = Spread.WITHIN_A_WARP if atomic else algebra.block.spread(address, algebra.active)
+    polled = atomic or not STRONG.isdisjoint(match.flags)
+    murky = any(atom.murky for atom, _ in address.terms) or bool(address.table and not spread)
+    atom = Atom(spread, murky, frozenset({MEMORY, POLLED} if polled else {MEMORY}))
+    atom.data = True
+    return unknown(atom)
+
+
+def source_lane(mode: str, lane: int, operand: int, control: int) -> int:
+    """The lane that a shuffle reads from; its own if that is out of range."""
+    operand, segment = operand & 31, control >> 8 & 31
+    bound = lane & segment | control & 31 & ~segment
+    if mode == "up":
+        return lane - operand if lane - operand >= bound else lane
+    wanted = {"down": lane + operand, "bfly": lane ^ operand}.get(
+        mode, lane & segment | operand & ~segment
+    )
+    return wanted if wanted <= bound else lane
+
+
+def _shuffle(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
+    block, (value, operand, control) = algebra.block, operands[:3]
+    shared_by_warp = not any(atom.murky or atom.spread > 1 for atom, _ in value.terms)
+    if operand.terms or control.terms or not shared_by_warp or not block.warps_known:
+        return _cooperative(algebra, match, operands)
+    mode, numbers = match.first("up", "down", "bfly") or "idx", []
+    for thread in range(block.size):
+        lane = source_lane(mode, thread % WARP, operand.at(thread), control.at(thread))
+        numbers.append(value.at(min(thread - thread % WARP + lane, block.size - 1)))
+    return Value(*block.value(numbers)[:2], value.terms, value.base)
+
+
+_ANY_TYPE: dict[str, Operation] = {
+    **dict.fromkeys(("mov", "cvta", "cvta.to"), lambda algebra, match, operands: operands[0]),
+    **dict.fromkeys(("ld", "ldu", "atom"), _load),
+    "shfl": _shuffle,
+    "mapa": lambda *_: unknown(Atom(murky=True, roots=frozenset({REMOTE}))),
+}
+_INTEGER: dict[str, Operation] = {
+    "add": lambda algebra, match, operands: algebra.add(*operands),
+    "sub": lambda algebra, match, operands: algebra.subtract(*operands),
+    "neg": lambda algebra, match, operands: algebra.subtract(Value(), operands[0]),
+    "not": lambda algebra, match, operands: algebra.subtract(Value(-1), operands[0]),
+    "mul.hi": _high_product,
+    "cvt": _convert,
+    **dict.fromkeys(("mul.lo", "mul.wide", "mad.lo", "mad.wide"), _product),
+    **dict.fromkeys(_BITWISE, _bitwise),
+    **dict.fromkeys(_KNOWN, _known),
+}
+
+
+def is_plain_integer(match: Match) -> bool:
+    """Whether an instruction works on single integers, and wraps."""
+    plain = all(type.is_integer and type.lanes == 1 for type in match.types)
+    return plain and match.flags.isdisjoint(("sat", "relu"))
+
+
+@cache
+def operation(match: Match) -> Operation:
+    """What gives an instruction's result from its sources."""
+    if match.name in _ANY_TYPE:
+        return _ANY_TYPE[match.name]
+    if match.name in _INTEGER and is_plain_integer(match):
+        return _INTEGER[match.name]
+    return _cooperative if match.effects else _other
+
+
+def comparison(algebra: Algebra, match: Match, left: Value, right: Value) -> Predicate:
+    """The test of a `setp`."""
+    if not is_plain_integer(match):
+        return algebra.compare(True, _other(algebra, match, [left, right]), Value(), False)
+    relation = next(flag for flag in match.flags if flag in _COMPARISONS)
+    equality, swapped, negated = _COMPARISONS[relation]
+    signed = equality or _signed(match)
+    left, right = (algebra.wrap(each, match.types[-1], signed) for each in (left, right))
+    if swapped:
+        left, right = right, left
+    found = algebra.compare(equality, left, right, not signed)
+    return algebra.negate(found) if negated else found
+
+
+def logic(algebra: Algebra, name: str, left: Predicate, right: Predicate) -> Predicate:
+    """`and`, `or` or `xor` of two predicates."""
+    if name == "xor":
+        only_left = algebra.both(left, algebra.negate(right))
+        return algebra.either(only_left, algebra.both(algebra.negate(left), right))
+    return algebra.both(left, right) if name == "and" else algebra.either(left, right)

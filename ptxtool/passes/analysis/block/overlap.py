@@ -1,0 +1,156 @@
+"""Which threads touch the same bytes."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
+from functools import reduce
+from operator import or_
+from typing import NamedTuple
+
+from ptxtool.passes.analysis.block.events import Event, Reach
+from ptxtool.passes.analysis.block.values import WARP, Block, lowest
+
+_WIDEST = 1 << 20
+
+
+class Overlap(NamedTuple):
+    """A thread of each of two accesses that touch one byte: the same, in one warp, and in two.
+
+    A thread that overlaps itself is not paired with any other.
+    """
+
+    own: tuple[int, int] | None = None
+    near: tuple[int, int] | None = None
+    far: tuple[int, int] | None = None
+
+    @property
+    def any(self) -> tuple[int, int] | None:
+        """Whichever pair there is."""
+        return self.own or self.near or self.far
+
+
+_NONE = Overlap()
+
+
+def overlap(block: Block, first: Reach, second: Reach, among: int = -1, with_: int = -1) -> Overlap:
+    """Where two accesses are shown to meet, counting only the threads `among` and `with_`."""
+    a, b = first.address, second.address
+    if a.base is not b.base or a.terms != b.terms or not (a.base or a.terms):
+        return _NONE
+    distance = b.constant - a.constant
+    low, high = (a.table.low, a.table.high) if a.table else (0, 0)
+    if distance + (b.table.low if b.table else 0) >= high + first.size:
+        return _NONE
+    if distance + (b.table.high if b.table else 0) + second.size <= low or not a.settled:
+        return _NONE
+    first = Reach(first.touch, a, first.size, first.threads & among)
+    second = Reach(second.touch, b, second.size, second.threads & with_)
+    if not first.threads or not second.threads or _apart(block, first, second):
+        return _NONE
+    key = a.table, first[2:], b.table, second[2:], distance
+    if key not in block.memo:
+        block.memo[key] = _search(block, first, second)
+    found = block.memo[key]
+    assert isinstance(found, Overlap)
+    return found
+
+
+def _apart(block: Block, first: Reach, second: Reach) -> bool:
+    """A quick test, on a bit for each byte."""
+    (start, bits), (other_start, other_bits) = _footprint(block, first), _footprint(block, second)
+    if start < other_start:
+        return not bits >> other_start - start & other_bits
+    return not other_bits >> start - other_start & bits
+
+
+def _footprint(block: Block, reach: Reach) -> tuple[int, int]:
+    table = reach.address.table
+    low, high = (table.low, table.high) if table else (0, 0)
+    if high - low + reach.size > _WIDEST:
+        return reach.address.constant + low, -1
+    key = table, reach.size, reach.threads
+    if key not in block.memo:
+        starts = (
+            {table.numbers[each] - low for each in block.members(reach.threads)} if table else {0}
+        )
+        block.memo[key] = reduce(or_, [(2**reach.size - 1) << start for start in starts])
+    bits = block.memo[key]
+    assert isinstance(bits, int)
+    return reach.address.constant + low, bits
+
+
+def by_address(block: Block, reach: Reach) -> dict[int, int]:
+    """The threads that touch each address."""
+    found: dict[int, int] = {}
+    numbers = block.numbers(reach.address)
+    for thread in block.members(reach.threads):
+        found[numbers[thread]] = found.get(numbers[thread], 0) | 1 << thread
+    return found
+
+
+def _search(block: Block, first: Reach, second: Reach) -> Overlap:
+    owners = by_address(block, first)
+    starts, numbers = sorted(owners), block.numbers(second.address)
+    own = near = far = None
+    for thread in block.members(second.threads):
+        at = numbers[thread]
+        hits = starts[bisect_right(starts, at - first.size) : bisect_left(starts, at + second.size)]
+        others, warp = reduce(or_, map(owners.__getitem__, hits), 0), block.warps[thread // WARP]
+        if others >> thread & 1:
+            own = own or (thread, thread)
+        elif others & warp:
+            near = near or (lowest(others & warp), thread)
+        elif others:
+            far = far or (lowest(others), thread)
+    return Overlap(own, near, far)
+
+
+def unordered(
+    block: Block, earlier: Event, first: Reach, later: Event, second: Reach, among: int = -1
+) -> Iterator[tuple[int, int]]:
+    """Two threads whose accesses meet with nothing to order them; those in one warp first."""
+    for number, threads in later.epochs.items():
+        if others := earlier.epochs.get(number, 0) & among:
+            _, near, far = overlap(block, first, second, others, threads)
+            nothing_between = earlier.warp_epoch == later.warp_epoch
+            if near and nothing_between:
+                yield near
+            # Of a block whose size is a guess, one warp may be all there is.
+            if far and (nothing_between or block.exact):
+                yield far
+
+
+def concurrent(
+    block: Block, first: Reach, later: Event, second: Reach, among: int
+) -> tuple[int, int] | None:
+    """Two threads, or one twice, where an access meets one that is still under way."""
+    pairs = (overlap(block, first, second, among & peers, peers).any for peers in later.peers())
+    return next(filter(None, pairs), None)
+
+
+def real_threads(block: Block, events: list[Event]) -> int:
+    """The threads that can exist: in a guessed block, those before one that leaves an array."""
+    count = block.size
+    for event in () if block.exact else events:
+        for reach in event.reaches:
+            if reach.address.table and (outside := out_of_bounds(block, reach)) is not None:
+                count = min(count, max(outside, 2))
+    return int(2**count - 1)
+
+
+def out_of_bounds(block: Block, reach: Reach) -> int | None:
+    """The first thread whose access is outside its variable."""
+    address = reach.address
+    size = address.base.size if address.base else 0
+    if not size or address.terms or not reach.threads:
+        return None
+    low, high = block.extent(address, block.all)
+    if low >= 0 and high + reach.size <= size:
+        return None
+    outside = (
+        t
+        for t in block.members(reach.threads)
+        if not 0 <= address.at(t) % 2**32 <= size - reach.size
+    )
+    return next(outside, None)

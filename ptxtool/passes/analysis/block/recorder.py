@@ -1,0 +1,108 @@
+"""Writes a trace, and keeps count of which threads have synchronised with which."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+from ptxtool.ir import Name, Space
+from ptxtool.isa import Match
+from ptxtool.passes.analysis.accesses import Touch, touches
+from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach, Split, Trace
+from ptxtool.passes.analysis.block.registers import Registers
+from ptxtool.passes.analysis.block.slices import Slice, recorded_operands
+from ptxtool.passes.analysis.block.values import WARP, Block, Value, lowest
+from ptxtool.passes.analysis.calls import traits
+from ptxtool.passes.program import Step
+
+_NOTHING, _WARP, _BLOCK = range(3)
+_MATRICES = {"x1": 8, "x2": 16}
+"""How many lanes give an address to `ldmatrix` and `stmatrix`, where not all do."""
+
+
+@cache
+def _orders(match: Match) -> int:
+    """Whose earlier accesses an instruction may make a thread wait for."""
+    names = traits(match)
+    waits = "_wait" in match.name or match.name in ("barrier.cluster.wait", "griddepcontrol")
+    if (waits and "cp*" not in names) or ("*barrier" in names and "arrive" not in match.flags):
+        return _BLOCK
+    return _WARP if "*convergent" in names else _NOTHING
+
+
+class Recorder:
+    """Adds events to a trace."""
+
+    def __init__(self, block: Block) -> None:
+        self.trace = Trace(block)
+        self.alive = block.all
+        self._block = block
+        self._epochs = {0: block.all}
+        self._warp_epoch = 0
+        self._clock = 0
+
+    def record(
+        self,
+        part: Slice,
+        index: int,
+        registers: Registers,
+        threads: int,
+        splits: tuple[Split, ...],
+        calls: tuple[Step, ...],
+    ) -> None:
+        """Some threads run a step."""
+        step = part.unit.steps[index]
+        match, operands = step.match, step.operands
+        values = {
+            match.slots[at].name: registers.value(operands[at]) for at in recorded_operands(match)
+        }
+        reaches: Sequence[Reach] = ()
+        if index in part.addressed:
+            reaches = [self._reach(step, touch, registers, threads) for touch in touches(match)]
+            if match.name == "st" and part.follows_data and isinstance(operands[1], Name):
+                values["b"] = registers.value(operands[1])
+        reads, writes = part.definitions.reads[index], part.definitions.writes[index]
+        self.trace.events.append(
+            Event(
+                match.name, step, threads, self.alive, reaches, values, splits, calls,
+                self._epochs, self._warp_epoch, reads, writes,
+            )
+        )  # fmt: skip
+        if orders := _orders(match):
+            whole = self._block.whole_warps(threads)
+            self._warp_epoch += 1
+            if orders == _BLOCK or not self._block.warps_known:
+                self.synchronise(threads)
+            elif whole & self.alive != threads:
+                self._new_epoch(threads)
+
+    def _reach(self, step: Step, touch: Touch, registers: Registers, threads: int) -> Reach:
+        address, size = registers.value(step.operands[touch.position]), touch.size
+        if touch.sized_by is not None:
+            size = max(registers.value(step.operands[touch.sized_by]).number or size, 1)
+        if touch.size == 16 and "matrix" in step.match.name:
+            lanes = _MATRICES.get(step.match.first(*_MATRICES) or "", WARP)
+            used = sum((2**lanes - 1) << lowest(warp) for warp in self._block.warps)
+            threads = threads & used if self._block.warps_known else 0
+        if address.base and touch.space not in (Space.GENERIC, address.base.space):
+            address = address._replace(base=None)
+        return Reach(touch, address, size, threads)
+
+    def anything(self, step: Step, threads: int) -> None:
+        """Some threads pass code that is not followed."""
+        values: dict[str, Value] = {}
+        event = Event(
+            ANYTHING, step, threads, self.alive, (), values, (), (), self._epochs, 0, (), ()
+        )
+        self.trace.events.append(event)
+        self.synchronise(threads)
+
+    def synchronise(self, threads: int) -> None:
+        """Some threads wait for others. One lane may do so for its warp."""
+        self._new_epoch(self._block.whole_warps(threads) if self._block.warps_known else self.alive)
+
+    def _new_epoch(self, threads: int) -> None:
+        self._clock += 1
+        left = {number: others & ~threads for number, others in self._epochs.items()}
+        self._epochs = {number: others for number, others in left.items() if others & self.alive}
+        self._epochs[self._clock] = threads

@@ -1,0 +1,230 @@
+"""The registers of one running function, and the steps that compute them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ptxtool.ir import Address, Integer, Name, Not, Offset, Operand, Pair, Space, Variable, Vector
+from ptxtool.isa import SpecialRegister
+from ptxtool.passes.analysis.addresses import signed
+from ptxtool.passes.analysis.block.algebra import Algebra
+from ptxtool.passes.analysis.block.operations import comparison, logic, operation
+from ptxtool.passes.analysis.block.values import WARP, Atom, Predicate, Test, Value, unknown
+from ptxtool.passes.analysis.definitions import stores_parameter
+from ptxtool.passes.program import Routine, Step
+
+_BY_LANE: dict[str, Callable[[int], int]] = {
+    "%laneid": lambda lane: lane,
+    "%lanemask_eq": lambda lane: 1 << lane,
+    "%lanemask_lt": lambda lane: (1 << lane) - 1,
+    "%lanemask_le": lambda lane: (2 << lane) - 1,
+    "%lanemask_gt": lambda lane: -(2 << lane),
+    "%lanemask_ge": lambda lane: -(1 << lane),
+}
+
+
+class Launch:
+    """What is the same in every function: special registers, and the one dynamic array."""
+
+    def __init__(self, algebra: Algebra) -> None:
+        self._block = algebra.block
+        self._specials: dict[Name, Value] = {}
+        self._dynamic: Variable | None = None
+
+    def address(self, variable: Variable) -> Value:
+        """A variable's address."""
+        if variable.space is Space.SHARED and variable.linkage == "extern" and not variable.size:
+            variable = self._dynamic = self._dynamic or variable
+        return Value(base=variable)
+
+    def special(self, name: Name, register: SpecialRegister) -> Value:
+        """A special register's value."""
+        if name not in self._specials:
+            value = self._read(name, register)
+            if register.volatile and value.terms:
+                return value
+            self._specials[name] = value
+        return self._specials[name]
+
+    def _read(self, name: Name, register: SpecialRegister) -> Value:
+        block, axis = self._block, "xyz".find(name.selector or "w")
+        threads = range(block.size)
+        if name.name == "%tid" and axis >= 0:
+            below = (1, block.shape[0], block.shape[0] * block.shape[1])[axis]
+            return block.value([each // below % block.shape[axis] for each in threads])
+        if name.name == "%ntid" and axis >= 0:
+            block.size_is_read = True
+            return Value(block.shape[axis])
+        if name.name in _BY_LANE and block.warps_known:
+            return block.value([_BY_LANE[name.name](each % WARP) for each in threads])
+        if name.name == "%warpid" and block.warps_known:
+            return block.value([each // WARP for each in threads])
+        atom = Atom(murky=register.volatile or name.name in (*_BY_LANE, "%tid"))
+        atom.least = int(name.name.startswith("%n"))
+        return unknown(atom)
+
+
+class Registers:
+    """Each name's value. Only one that `lasts` beyond its block is kept for the inactive threads."""
+
+    def __init__(self, routine: Routine, algebra: Algebra, launch: Launch, lasts: set[str]) -> None:
+        self._symbols = routine.symbols
+        self._algebra, self._launch, self._lasts = algebra, launch, lasts
+        self.values: dict[str, Value] = {}
+        self.predicates: dict[str, Predicate] = {}
+        self.passed: dict[str, dict[int, Value]] = {}
+        """What each call parameter holds, by offset."""
+        self._holders: dict[str, int] = {}
+
+    def value(self, operand: Operand, bits: int = 64) -> Value:
+        """What an operand holds."""
+        if type(operand) is Name:
+            found = None if operand.selector else self.values.get(operand.name)
+            return found or self._first_read(operand)
+        if type(operand) is Integer:
+            return Value(signed(operand.value, bits))
+        if type(operand) is Address:
+            constant, table, terms, base = self.value(operand.base)
+            return Value(constant + operand.displacement, table, terms, base)
+        if type(operand) is Offset:
+            return self._algebra.add(self.value(operand.base), self.value(operand.offset))
+        if type(operand) is Vector:
+            return self._algebra.opaque(Vector, [self.value(each) for each in operand.items])
+        return self._algebra.opaque(operand, []) if type(operand) is not Not else unknown()
+
+    def _first_read(self, name: Name) -> Value:
+        symbol = self._symbols.get(name.name)
+        if isinstance(symbol, SpecialRegister):
+            return self._launch.special(name, symbol)
+        if name.name in self.predicates:
+            return self._algebra.as_value(self.predicates[name.name])
+        addressed = isinstance(symbol, Variable) and symbol.space is not Space.REG
+        value = (
+            self._launch.address(symbol)
+            if addressed and isinstance(symbol, Variable)
+            else unknown()
+        )
+        if not name.selector:
+            self.values[name.name] = value
+        return value
+
+    def predicate(self, operand: Operand) -> Predicate:
+        """What a predicate operand holds."""
+        if isinstance(operand, Not):
+            return self._algebra.negate(self.predicate(operand.operand))
+        if isinstance(operand, Integer):
+            return self._algebra.block.all if operand.value else 0
+        name = str(operand)
+        if name not in self.predicates:
+            self.predicates[name] = Test(True, unknown())
+        return self.predicates[name]
+
+    def forget(self, names: Sequence[str]) -> None:
+        """Know nothing more about some names."""
+        for name in names:
+            for held in (self.values, self.predicates, self.passed):
+                held.pop(name, None)
+
+    def assign(self, name: str, value: Value, guard: Predicate | None = None) -> None:
+        """Give a register a value in the active threads, where the guard holds."""
+        algebra, old = self._algebra, self.values.get(name)
+        active = algebra.active
+        if old and guard is not None:
+            value = algebra.select(guard, value, old)
+        if name in self._lasts:
+            holders = self._holders.get(name, 0)
+            self._holders[name] = holders | active
+            if old and holders & ~active:
+                value = algebra.blend(active, value, old)
+        self.values[name] = value
+
+    def _assign_predicate(self, result: Operand, new: Predicate, guard: Predicate | None) -> None:
+        algebra, name = self._algebra, str(result)
+        old, holders = self.predicates.get(name), self._holders.get(name, 0)
+        self._holders[name] = holders | algebra.active
+        others = algebra.active if name in self._lasts and holders & ~algebra.active else None
+        for where in (guard, others):
+            if old is not None and where is not None:
+                new = algebra.either(
+                    algebra.both(where, new), algebra.both(algebra.negate(where), old)
+                )
+        self.predicates[name] = new
+
+    def compute(self, step: Step, writes: Sequence[str]) -> None:
+        """Run a step for its results."""
+        match, algebra = step.match, self._algebra
+        guard = self.predicate(step.guard) if step.guard else None
+        result, *sources = step.operands
+        slot = match.slots[0]
+        if match.name == "elect" or (slot.type and slot.type.bits == 1):
+            self.forget([name for name in writes if name in self.values])
+            self._compute_predicates(step, guard)
+            return
+        if stores_parameter(match):
+            assert isinstance(result, Address)
+            known = not step.guard and not isinstance(sources[0], Vector)
+            stored = self.value(sources[0], match.types[-1].bits) if known else unknown()
+            self.passed.setdefault(str(result.base), {})[result.displacement] = stored
+            return
+        bits = match.types[-1].bits if match.types and "wide" not in match.flags else 64
+        if match.name == "selp":
+            value = algebra.select(
+                self.predicate(sources[2]), *[self.value(s, bits) for s in sources[:2]]
+            )
+        elif match.name == "ld" and (passed := self._parameter(sources[0])):
+            value = passed if isinstance(result, Name) else unknown()
+        else:
+            value = operation(match)(algebra, match, [self.value(each, bits) for each in sources])
+        if isinstance(result, Pair):
+            self.forget([str(result.second)])
+            result = result.first
+        if (
+            isinstance(result, Name)
+            and not result.selector
+            and (len(writes) == 1 or match.name == "shfl")
+        ):
+            self.assign(result.name, value, guard)
+            return
+        for position, name in enumerate(writes):
+            self.predicates.pop(name, None)
+            self.assign(name, algebra.opaque(position, [value], lossy=True), guard)
+
+    def _parameter(self, address: Operand) -> Value | None:
+        if (
+            isinstance(address, Address)
+            and (held := self.passed.get(str(address.base))) is not None
+        ):
+            return held.get(address.displacement) or unknown()
+        return None
+
+    def _compute_predicates(self, step: Step, guard: Predicate | None) -> None:
+        algebra, match, (result, *sources) = self._algebra, step.match, step.operands
+        first, second = (
+            (result.first, result.second) if isinstance(result, Pair) else (result, None)
+        )
+        found: Predicate
+        other: Predicate = Test(True, unknown()) if second else 0
+        if match.name == "setp":
+            left, right = (self.value(each, match.types[-1].bits) for each in sources[:2])
+            found = comparison(algebra, match, left, right)
+            if second and match.types[-1].lanes == 1:
+                other = algebra.negate(found)
+            if how := match.first("and", "or", "xor"):
+                third = self.predicate(sources[2])
+                found, other = (logic(algebra, how, each, third) for each in (found, other))
+        elif match.name in ("and", "or", "xor"):
+            found = logic(algebra, match.name, *map(self.predicate, sources))
+        elif match.name in ("mov", "not"):
+            found = self.predicate(sources[0])
+            found = algebra.negate(found) if match.name == "not" else found
+        elif match.name == "elect":
+            lanes = [warp & algebra.active for warp in algebra.block.warps]
+            found, other = 0, sum(each & -each for each in lanes)
+        elif "_wait" in match.name:
+            found = algebra.block.all
+        else:
+            found = Test(True, operation(match)(algebra, match, list(map(self.value, sources))))
+        if match.name != "elect":
+            self._assign_predicate(first, found, guard)
+        if second:
+            self._assign_predicate(second, other, guard)

@@ -1,0 +1,240 @@
+"""The part of a routine that a trace needs: what it records, and whatever that depends on."""
+
+from __future__ import annotations
+
+from functools import cache
+from heapq import heappop, heappush
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from ptxtool.ir import Space
+from ptxtool.isa import Match, Shape
+from ptxtool.passes.analysis import TooComplex
+from ptxtool.passes.analysis.block.operations import STRONG
+from ptxtool.passes.analysis.calls import traits
+from ptxtool.passes.analysis.definitions import names_in
+from ptxtool.passes.program import Step
+
+if TYPE_CHECKING:
+    from ptxtool.passes.analysis.addresses import Access
+    from ptxtool.passes.analysis.unit import Analyses
+
+_RECORDED = frozenset({"*convergent", "*orders", "*shared", "mbarrier*", "tcgen05*", "cp*", "atom"})
+_OPERANDS = frozenset(
+    "membermask cp_size size a_desc b_desc s_desc taddr nCols parity N count".split()  # noqa: SIM905
+)
+_IN_FLIGHT = ("wgmma.mma_async", "tcgen05.ld", "tcgen05.ld.red")
+_SMALL = 300
+"""In a routine of at most this many steps, the values that are stored are followed too."""
+_SEARCH = 256
+
+
+@cache
+def recorded_operands(match: Match) -> tuple[int, ...]:
+    """The operands, other than the addresses of accesses, whose values a trace records."""
+    names = _OPERANDS | {"a", "b"} if "*barrier" in traits(match) else _OPERANDS
+    names = names | {"b", "c"} if match.name == "shfl" else names
+    return tuple(
+        at
+        for at, slot in enumerate(match.slots)
+        if slot.name in names or (slot.shape is Shape.ADDRESS and slot.space is Space.TMEM)
+    )
+
+
+@cache
+def _always_recorded(match: Match) -> bool:
+    polls = match.name == "ld" and not STRONG.isdisjoint(match.flags)
+    return polls or not _RECORDED.isdisjoint(traits(match))
+
+
+class Slice:
+    """For each block, its steps that matter: the index, and whether it is recorded and computed."""
+
+    def __init__(self, unit: Analyses, survey: bool) -> None:
+        self.unit, self.flow = unit, unit.flow
+        self.definitions = unit.definitions
+        self._every_access = survey or "cp.async.bulk" in unit.names
+        self.addressed = {each.at for each in unit.addresses.accesses if self._is_followed(each)}
+        """The steps whose addresses are worked out."""
+        self.branches: set[int] = set()
+        """The blocks whose last step decides whether something that matters runs."""
+        self.follows_data = len(unit.steps) <= _SMALL
+        kinds = {match for match in unit.matches if _always_recorded(match)}
+        recorded = {at for at, step in enumerate(unit.steps) if step.match in kinds}
+        recorded |= self.addressed | self._in_flight_uses()
+        recorded |= {at for at, step in unit.instructions("call") if self._is_eventful(step)}
+        recorded = {at for at in recorded if self.flow.block_of[at] >= 0}
+        computed = self._closure(recorded)
+        self.plans: list[list[tuple[int, bool, bool]]] = [[] for _ in self.flow.blocks]
+        for at in sorted(recorded | computed):
+            self.plans[self.flow.block_of[at]].append((at, at in recorded, at in computed))
+        self.size = sum(map(len, self.plans))
+        self._ordering = [[0] * (self.flow.exit + 1) for _ in range(2)]
+        self._count_ordering()
+        self._meetings: dict[int, int | None] = {}
+
+    def _is_followed(self, access: Access) -> bool:
+        space, (origin, _, stride) = access.touch.space, access.place
+        if space is Space.SHARED or (origin and origin.space is Space.SHARED):
+            return True
+        if origin and origin.variable:
+            return stride != 0
+        if space is Space.GENERIC and not self.unit.function.kernel:
+            return True
+        if origin and origin.parameter and stride % access.touch.align:
+            return True
+        return self._every_access and space in (Space.GLOBAL, Space.GENERIC)
+
+    def _is_eventful(self, call: Step) -> bool:
+        calls = self.unit.whole.calls
+        callee = calls.target(call)
+        if callee is None:
+            return calls.is_unknown(call)
+        names = calls.instructions[callee]
+        through_pointers = "*generic" in names and self.unit.whole.has_shared_memory
+        return through_pointers or not _RECORDED.isdisjoint(names)
+
+    def _in_flight_uses(self) -> set[int]:
+        """The steps that touch a register which an asynchronous instruction uses."""
+        reads, writes = self.definitions.reads, self.definitions.writes
+        names: set[str] = set()
+        for at, step in self.unit.instructions(*_IN_FLIGHT):
+            fragment = step.operand("a")
+            names.update(writes[at], names_in(fragment) if fragment else ())
+        if not names:
+            return set()
+        steps = range(len(reads))
+        return {
+            at for at in steps if not (names.isdisjoint(reads[at]) and names.isdisjoint(writes[at]))
+        }
+
+    def _closure(self, recorded: set[int]) -> set[int]:
+        steps, definitions, flow = self.unit.steps, self.definitions, self.flow
+        controls = self._control_dependence()
+        names = [each.name for each in self.unit.function.results]
+        for at in recorded:
+            step = steps[at]
+            if step.match.name in ("ld", "call") or (self.follows_data and step.match.name == "st"):
+                names += (
+                    definitions.reads[at]
+                    if at in self.addressed or step.match.name == "call"
+                    else ()
+                )
+            wanted = [step.operands[each] for each in recorded_operands(step.match)]
+            if at in self.addressed and step.match.name != "ld":
+                pairs = zip(step.match.slots, step.operands, strict=True)
+                wanted += [each for slot, each in pairs if slot.shape is Shape.ADDRESS]
+            for operand in (*wanted, step.guard) if step.guard else wanted:
+                names += names_in(operand)
+        blocks = [flow.block_of[at] for at in recorded]
+        blocks += [block for block in range(flow.exit) if block not in flow.post_dominator]
+        computed: set[int] = set()
+        seen: set[str | int] = set()
+        while names or blocks:
+            item = names.pop() if names else blocks.pop()
+            if item in seen:
+                continue
+            seen.add(item)
+            if isinstance(item, str):
+                for at in definitions.writers.get(item, ()):
+                    if at not in computed:
+                        computed.add(at)
+                        names += definitions.reads[at]
+                        blocks.append(flow.block_of[at])
+                continue
+            for branch in controls[item] + [item] * (item not in flow.post_dominator):
+                self.branches.add(branch)
+                names += definitions.reads[flow.blocks[branch][-1]]
+                blocks.append(branch)
+        return computed
+
+    def _control_dependence(self) -> list[list[int]]:
+        """For each block, those whose branch decides whether it runs."""
+        flow, after = self.flow, self.flow.post_dominator
+        controls: list[list[int]] = [[] for _ in flow.blocks]
+        budget = 10_000 + 10 * len(self.unit.steps)
+        for block, targets in enumerate(flow.successors):
+            for target in set(targets) if len(targets) > 1 else ():
+                while target not in (after.get(block), flow.exit):
+                    controls[target].append(block)
+                    target = after.get(target, flow.exit)
+                    budget -= 1
+            if budget < 0:
+                raise TooComplex
+        return controls
+
+    def _count_ordering(self) -> None:
+        """Running totals of the steps that order memory: all, and those in a loop."""
+        flow = self.flow
+        for at, _ in self.unit.instructions("*orders", "call", "mbarrier.init"):
+            block = flow.block_of[at]
+            self._ordering[0][block + 1] += 1
+            self._ordering[1][block + 1] += flow.loop[block] is not None
+        self._ordering = [list(accumulate(each)) for each in self._ordering]
+
+    def orders_memory(self, first: int, stop: int, looped: bool = False) -> bool:
+        """Whether a stretch of blocks may synchronise; if `looped`, within a loop."""
+        return self._ordering[looped][stop] > self._ordering[looped][first]
+
+    def meeting(self, block: int) -> int | None:
+        """The first block in which threads that part at a branch can be together again."""
+        if block not in self._meetings:
+            self._meetings[block] = self._meeting(block)
+        return self._meetings[block]
+
+    def _meeting(self, block: int) -> int | None:
+        flow = self.flow
+        targets = set(flow.successors[block])
+        if leaving := [each for each in targets if flow.leaves_loop(block, each) and each > block]:
+            return min(leaving)
+        pending: list[tuple[tuple[int, int], int, int]] = []
+        for side, target in enumerate(targets):
+            heappush(pending, (self.turn(block, target), target, side))
+        for _ in range(_SEARCH):
+            if len({side for _, _, side in pending}) < 2:
+                return None
+            turn, at, side = heappop(pending)
+            while pending[0] == (turn, at, side):
+                heappop(pending)
+            if pending[0][0] == turn:
+                return at
+            for target in flow.successors[at] if turn[1] == 0 else ():
+                heappush(pending, (self.turn(at, target), target, side))
+        return flow.post_dominator.get(block)
+
+    def turn(self, source: int, target: int) -> tuple[int, int]:
+        """When threads on an edge go on, lowest first: round a loop only after its last block."""
+        if target > source:
+            return target, 0
+        return max(source, self.flow.loop_end.get(target, source)), self.flow.exit - target
+
+    def only_leaves(self, block: int) -> bool:
+        """Whether threads that come to a block do nothing more but end."""
+        flow, steps = self.flow, self.unit.steps
+        for _ in range(8):
+            if block == flow.exit:
+                return self.unit.function.kernel
+            last = steps[flow.blocks[block][-1]]
+            if last.match.name == "trap" and not last.guard:
+                return True
+            busy = any(steps[at].match.effects for at in flow.blocks[block][:-1])
+            if busy or len(flow.successors[block]) != 1:
+                return False
+            if last.match.effects and last.match.name != "bra":
+                return last.match.name == "exit" or (
+                    last.match.name == "ret" and self.unit.function.kernel
+                )
+            block = flow.successors[block][0]
+        return False
+
+    def steps_from(self, start: int, meeting: int | None) -> list[Step] | None:
+        """The recorded steps that can run from a block on, up to a meeting; none if too many."""
+        blocks, seen = [start], {start}
+        for block in blocks:
+            if len(blocks) > _SEARCH:
+                return None
+            if block != meeting:
+                blocks += set(self.flow.successors[block]) - seen
+                seen.update(self.flow.successors[block])
+        plans = [self.plans[each] for each in blocks if each not in (meeting, self.flow.exit)]
+        return [self.unit.steps[at] for plan in plans for at, recorded, _ in plan if recorded]

@@ -1,0 +1,231 @@
+"""Values as a block of threads holds them. A set of threads is an `int` with a bit for each."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from functools import reduce
+from itertools import count, repeat
+from math import gcd, prod
+from operator import add, or_
+from typing import NamedTuple, TypeAlias
+
+from ptxtool.ir import Variable
+
+WARP = 32
+FULL_WARP = 2**WARP - 1
+_SERIALS = count()
+
+
+class Spread(IntEnum):
+    """How far a value is shown to differ among threads."""
+
+    UNIFORM = 0
+    AMONG_WARPS = 1
+    WITHIN_A_WARP = 2
+
+
+class Table:
+    """A number for each thread, the first of them 0. Equal tables are one object."""
+
+    __slots__ = ("content", "high", "low", "numbers")
+
+    def __init__(self, numbers: tuple[int, ...]) -> None:
+        self.numbers = numbers
+        self.low, self.high, self.content = min(numbers), max(numbers), gcd(*numbers)
+
+
+class Atom:
+    """A number that is not known.
+
+    A `murky` one may differ among threads by more than its `spread` shows. `data` comes from
+    memory, so any of its bits may differ. `roots` are the unknowns that it is computed from.
+    `choice` is the predicate and the two values of the selection that made it.
+    """
+
+    __slots__ = ("choice", "data", "least", "murky", "roots", "serial", "spread")
+
+    def __init__(
+        self,
+        spread: Spread = Spread.UNIFORM,
+        murky: bool = False,
+        roots: frozenset[object] | None = None,
+    ) -> None:
+        self.spread, self.murky = spread, murky
+        self.serial = next(_SERIALS)
+        self.roots = roots or frozenset({self.serial})
+        self.data = False
+        self.least: int | None = None
+        self.choice: tuple[Predicate, Value, Value] | None = None
+
+
+Terms: TypeAlias = tuple[tuple[Atom, int], ...]
+
+
+class Value(NamedTuple):
+    """`constant + table[thread] + the sum of atom * factor`, counted from `base` if it has one."""
+
+    constant: int = 0
+    table: Table | None = None
+    terms: Terms = ()
+    base: Variable | None = None
+
+    @property
+    def number(self) -> int | None:
+        """The value, if it is one known number."""
+        return None if self.table or self.terms or self.base else self.constant
+
+    @property
+    def step(self) -> int:
+        """What the unknown part is a multiple of; 0 if there is none."""
+        return gcd(*[factor for _, factor in self.terms])
+
+    @property
+    def settled(self) -> bool:
+        """Whether the unknown part is sure to be the same for every thread."""
+        return not any(atom.spread or atom.murky for atom, _ in self.terms)
+
+    def at(self, thread: int) -> int:
+        """The known part, for one thread."""
+        return self.constant + (self.table.numbers[thread] if self.table else 0)
+
+
+class Test(NamedTuple):
+    """`difference == 0` if `equality`, else `difference < 0`."""
+
+    equality: bool
+    difference: Value
+    unsigned: bool = False
+
+
+class Compound:
+    """All of the `parts` hold; or, if `negated`, not all of them."""
+
+    __slots__ = ("negated", "parts", "size")
+
+    def __init__(self, negated: bool, *parts: Predicate) -> None:
+        self.negated, self.parts = negated, parts
+        self.size: int = 1 + sum(each.size for each in parts if isinstance(each, Compound))
+
+
+Predicate: TypeAlias = int | Test | Compound
+"""The threads for which it holds, if that is known."""
+
+POLLED = "polled"
+"""A root of whatever another thread may have sent as a signal."""
+REMOTE = "remote"
+"""A root of an address in another block."""
+MEMORY = "memory"
+
+
+def unknown(atom: Atom | None = None, factor: int = 1) -> Value:
+    """A multiple of an atom; by default one about which nothing is known."""
+    return Value(0, None, ((atom or Atom(murky=True, roots=frozenset({MEMORY})), factor),))
+
+
+def lowest(threads: int) -> int:
+    """The first of a set of threads."""
+    return (threads & -threads).bit_length() - 1
+
+
+class Block:
+    """The threads of a block, and arithmetic on their tables. It is `exact` if the kernel says so.
+
+    `work` counts what the tables have cost, in about the time of one step.
+    """
+
+    def __init__(self, shape: tuple[int, int, int], exact: bool, warps_known: bool) -> None:
+        self.shape, self.exact, self.warps_known = shape, exact, warps_known
+        self.size = prod(shape)
+        self.all: int = 2**self.size - 1
+        self.warps = [FULL_WARP << first & self.all for first in range(0, self.size, WARP)]
+        self.work = 0
+        self.size_is_read = False
+        self.memo: dict[object, object] = {}
+        self._tables: dict[tuple[int, ...], Table] = {}
+        self._values: dict[object, Value] = {}
+        self._members: dict[int, list[int]] = {}
+        self._spreads: dict[tuple[Table, int], Spread] = {}
+
+    def value(self, numbers: Sequence[int]) -> Value:
+        """The value with these numbers."""
+        self.work += len(self.warps)
+        first = numbers[0]
+        moved = tuple([each - first for each in numbers] if first else numbers)
+        if not any(moved):
+            return Value(first)
+        if moved not in self._tables:
+            self._tables[moved] = Table(moved)
+        return Value(first, self._tables[moved])
+
+    def numbers(self, value: Value) -> Sequence[int]:
+        """The known part, for each thread."""
+        if value.table is None:
+            return [value.constant] * self.size
+        if not value.constant:
+            return value.table.numbers
+        return list(map(add, value.table.numbers, repeat(value.constant)))
+
+    def apply(self, function: Callable[..., int], *operands: Value) -> Value:
+        """A function of the known parts, thread by thread."""
+        if not any(each.table for each in operands):
+            return Value(function(*[each.constant for each in operands]))
+        key = function, *[each[:2] for each in operands]
+        if key not in self._values:
+            self._values[key] = self.value(list(map(function, *map(self.numbers, operands))))
+        return self._values[key]
+
+    def where(self, truths: Value) -> int:
+        """The threads for which a known value is not zero."""
+        if truths.table is None:
+            return self.all if truths.constant else 0
+        key = "where", truths
+        if key not in self.memo:
+            bits = ["1" if each else "0" for each in reversed(self.numbers(truths))]
+            self.memo[key] = int("".join(bits), 2)
+        threads = self.memo[key]
+        assert isinstance(threads, int)
+        return threads
+
+    def truths(self, threads: int) -> Value:
+        """1 for these threads, and 0 for the others."""
+        if threads not in self._values:
+            self._values[threads] = self.value([threads >> at & 1 for at in range(self.size)])
+        return self._values[threads]
+
+    def members(self, threads: int) -> list[int]:
+        """The threads of a set, in order."""
+        if threads not in self._members:
+            self.work += len(self.warps)
+            bits = enumerate(reversed(bin(threads)))
+            self._members[threads] = [at for at, bit in bits if bit == "1"]
+        return self._members[threads]
+
+    def whole_warps(self, threads: int) -> int:
+        """The warps that a set of threads touches."""
+        if threads == self.all:
+            return threads
+        return reduce(or_, [warp for warp in self.warps if warp & threads], 0)
+
+    def extent(self, value: Value, threads: int) -> tuple[int, int]:
+        """The least and the greatest known part among some threads."""
+        table = value.table
+        if table is None:
+            return value.constant, value.constant
+        if threads == self.all:
+            return value.constant + table.low, value.constant + table.high
+        numbers = list(map(table.numbers.__getitem__, self.members(threads)))
+        return value.constant + min(numbers), value.constant + max(numbers)
+
+    def spread(self, value: Value, threads: int) -> Spread:
+        """How far a value is shown to differ among some threads."""
+        found = max([atom.spread for atom, _ in value.terms], default=Spread.UNIFORM)
+        table = value.table
+        if table is None:
+            return found
+        if (table, threads) not in self._spreads:
+            pairs = {(at // WARP, table.numbers[at]) for at in self.members(threads)}
+            within = len(pairs) > len({warp for warp, _ in pairs})
+            among = len({number for _, number in pairs}) > 1
+            self._spreads[table, threads] = Spread(within + among)
+        return max(found, self._spreads[table, threads])

@@ -1,0 +1,361 @@
+"""Takes a block's threads through a kernel, and through the functions that it calls.
+
+Threads that have parted are run in the order of their blocks, so they join wherever they can. A
+branch on something unknown goes the way that has been taken less, and a loop goes round a few times.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from heapq import heappop, heappush
+from math import prod
+from typing import TYPE_CHECKING
+
+from ptxtool.ir import Name, Space, Variable
+from ptxtool.passes.analysis import TooComplex
+from ptxtool.passes.analysis.block.algebra import Algebra
+from ptxtool.passes.analysis.block.choices import Choices, Outcome
+from ptxtool.passes.analysis.block.events import Split, Trace
+from ptxtool.passes.analysis.block.recorder import Recorder
+from ptxtool.passes.analysis.block.registers import Launch, Registers
+from ptxtool.passes.analysis.block.slices import Slice
+from ptxtool.passes.analysis.block.values import WARP, Block, Spread, unknown
+from ptxtool.passes.analysis.definitions import call_parts
+from ptxtool.passes.program import Step
+
+if TYPE_CHECKING:
+    from ptxtool.passes.analysis.unit import Analyses
+
+_SPARE_WORK = 12_000
+"""Steps, shared among a module's kernels, for further rounds of loops and further traces."""
+_MOST_TRACES = 6
+_ROUNDS = 3
+_DEEPEST_CALL = 12
+_MOST_SPLITS = 24
+_SMALL_CALLEE = 60
+
+
+def traces(kernel: Analyses, survey: bool) -> list[Trace]:
+    """Traces of a kernel, until each unknown branch has gone both ways or the spare work is spent."""
+    if not kernel.function.kernel:
+        return []
+    block, spare = _block(kernel), _SPARE_WORK // kernel.whole.kernels
+    taken: Counter[tuple[Step, bool]] = Counter()
+    found: list[Trace] = []
+    while len(found) < _MOST_TRACES:
+        known, walk = len(taken), _Walk(block, taken, survey, spare)
+        found.append(walk.recorder.trace)
+        try:
+            walk.run(kernel)
+        except TooComplex:
+            walk.recorder.trace.whole = False
+            if len(found) == 1:
+                kernel.whole.cut_short.add(kernel.routine)
+            break
+        one_sided = any((step, not way) not in taken for step, way in taken)
+        if not one_sided or len(taken) == known or block.work > spare:
+            break
+    return found
+
+
+def _block(kernel: Analyses) -> Block:
+    """The block that a kernel requires, or else a likely one."""
+    required, most = (kernel.function.tuning(name) for name in ("reqntid", "maxntid"))
+    if required and 0 < prod(required) <= 1024:
+        x, y, z, *_ = *required, 1, 1
+        return Block((x, y, z), exact=True, warps_known=True)
+    axes = {axis for axis in "xyz" if f"%tid.{axis}" in kernel.names}
+    if axes - {"x"}:
+        return Block((4, 4 if "y" in axes else 1, 2 if "z" in axes else 1), False, False)
+    variables = [each for each in kernel.routine.symbols.values() if isinstance(each, Variable)]
+    words = max((each.size // 4 for each in variables if each.space is Space.SHARED), default=0)
+    size = min(max(1 << words.bit_length() >> 1, 2 * WARP), 256) if words else 128
+    size = max(size, 128) if "wgmma*" in kernel.names else size
+    return Block((min(max(prod(most), 1), 1024) if most else size, 1, 1), False, True)
+
+
+class _Frame:
+    """One running function."""
+
+    def __init__(self, part: Slice, registers: Registers, calls: tuple[Step, ...]) -> None:
+        self.part, self.flow, self.registers, self.calls = part, part.flow, registers, calls
+        self.inherited: tuple[Split, ...] = ()
+        self.open: dict[int, tuple[Split, tuple[int, int]]] = {}
+        """By block, each split whose ways have not met, and the turn at which they do."""
+        self.splits: tuple[Split, ...] = ()
+        self.turns: list[tuple[tuple[int, int], int]] = []
+        self.waiting: dict[tuple[int, int], int] = {}
+        self.rounds: dict[int, tuple[int, int]] = {}
+        """For each loop, how often it has gone round, and the work done when it was entered."""
+
+    def send(self, source: int, target: int, threads: int) -> None:
+        """Have some threads go on from one block to another."""
+        if threads and target != self.flow.exit:
+            turn = self.part.turn(source, target)
+            if turn not in self.waiting:
+                heappush(self.turns, (turn, target))
+            self.waiting[turn] = self.waiting.get(turn, 0) | threads
+
+    def keep_open(self, splits: dict[int, tuple[Split, tuple[int, int]]]) -> None:
+        """Replace the open splits."""
+        self.open = dict(list(splits.items())[-_MOST_SPLITS:])
+        self.splits = (*self.inherited, *[split for split, _ in self.open.values()])
+
+
+class _Walk:
+    """Makes one trace."""
+
+    def __init__(
+        self, block: Block, taken: Counter[tuple[Step, bool]], survey: bool, spare: int
+    ) -> None:
+        self._block, self._taken, self._survey, self._spare = block, taken, survey, spare
+        self._algebra = Algebra(block)
+        self._choices, self._launch = Choices(self._algebra), Launch(self._algebra)
+        self.recorder = Recorder(block)
+        self._limit = block.work + spare + 2000
+        self._entered: set[Slice] = set()
+
+    def run(self, kernel: Analyses) -> None:
+        """Follow every thread to its end. Raises `TooComplex`."""
+        self._follow(self._frame(kernel, ()), self._block.all)
+
+    def _frame(self, unit: Analyses, calls: tuple[Step, ...]) -> _Frame:
+        if self._survey not in unit.slices:
+            unit.slices[self._survey] = Slice(unit, self._survey)
+        part = unit.slices[self._survey]
+        if part not in self._entered:
+            self._entered.add(part)
+            allowance = (8 + len(self._block.warps) // 2) * (part.size + part.flow.exit)
+            self._limit += min(allowance, self._spare) if calls else allowance
+        return _Frame(
+            part,
+            Registers(unit.routine, self._algebra, self._launch, unit.definitions.lasting),
+            calls,
+        )
+
+    def _follow(self, frame: _Frame, threads: int) -> None:
+        block, part, steps = self._block, frame.part, frame.part.unit.steps
+        compute, writes = frame.registers.compute, part.definitions.writes
+        frame.send(-1, 0, threads)
+        while frame.turns:
+            turn, at = heappop(frame.turns)
+            threads = frame.waiting.pop(turn) & self.recorder.alive
+            if any(closes <= turn for _, closes in frame.open.values()):
+                frame.keep_open({b: each for b, each in frame.open.items() if each[1] > turn})
+            if at in frame.flow.loop_end:
+                rounds, since = frame.rounds.get(at, (0, block.work))
+                frame.rounds[at] = (rounds + 1, since) if turn[1] else (0, block.work)
+            block.work += len(part.plans[at]) + 1
+            if block.work > self._limit:
+                raise TooComplex
+            for index, recorded, computed in part.plans[at]:
+                threads = self._algebra.active = threads & self.recorder.alive
+                if not threads:
+                    break
+                step = steps[index]
+                if step.match.name == "call":
+                    self._call(frame, index, threads, recorded)
+                    continue
+                if recorded:
+                    running, splits = self._guarded(frame, step, threads)
+                    if running:
+                        self.recorder.record(
+                            part, index, frame.registers, running, splits, frame.calls
+                        )
+                if computed:
+                    compute(step, writes[index])
+            if threads := threads & self.recorder.alive:
+                self._algebra.active = threads
+                self._leave(frame, at, threads)
+
+    def _settle(self, frame: _Frame, step: Step, threads: int, wanted: bool) -> Outcome:
+        assert step.guard
+        outcome = self._choices.settle(frame.registers.predicate(step.guard), threads, wanted)
+        if outcome.guessed:
+            self._taken[step, bool(outcome.threads)] += 1
+        if outcome.polled:
+            self.recorder.synchronise(threads)
+        return outcome
+
+    def _less_taken(self, step: Step, first: bool) -> bool:
+        taken = self._taken
+        return first if taken[step, first] <= taken[step, not first] else not first
+
+    def _guarded(self, frame: _Frame, step: Step, threads: int) -> tuple[int, tuple[Split, ...]]:
+        """The threads that pass a step's guard, and the splits that they are in."""
+        if not step.guard:
+            return threads, frame.splits
+        outcome = self._settle(frame, step, threads, self._less_taken(step, True))
+        running, at = outcome.threads, frame.part.orders_memory
+        if (
+            not running
+            and outcome.doubtful
+            and step.match.name not in ("ld", "st")
+            and at(0, frame.flow.exit)
+        ):
+            self.recorder.anything(step, threads)
+        if running == threads and not outcome.spread:
+            return running, frame.splits
+        ways = (running, None), (threads ^ running, None)
+        split = Split(
+            step, ways, outcome.guessed, outcome.spread, True, None, frame.part, len(frame.calls)
+        )
+        return running, (*frame.splits, split)
+
+    def _call(self, frame: _Frame, index: int, threads: int, eventful: bool) -> None:
+        unit, outer = frame.part.unit, frame.registers
+        step = unit.steps[index]
+        results, _, arguments = call_parts(step)
+        callee = unit.whole.calls.target(step)
+        running, splits = self._guarded(frame, step, threads)
+        if not running:
+            return
+        outer.forget(frame.part.definitions.writes[index])
+        outer.passed.update({str(each): {} for each in results})
+        followed = callee and (eventful or len(callee.steps) <= _SMALL_CALLEE)
+        if not callee or not followed or step in frame.calls or len(frame.calls) >= _DEEPEST_CALL:
+            if eventful:
+                self.recorder.anything(step, running)
+            return
+        inner = self._frame(unit.whole.of(callee), (*frame.calls, step))
+        inner.inherited = inner.splits = splits[-_MOST_SPLITS:]
+        for formal, given in zip(callee.function.parameters, arguments, strict=False):
+            if formal.space is Space.REG:
+                inner.registers.values[formal.name] = outer.value(given)
+            elif isinstance(given, Name) and not frame.part.definitions.is_register(given.name):
+                inner.registers.passed[formal.name] = outer.passed.get(given.name, {})
+            else:
+                inner.registers.passed[formal.name] = {0: outer.value(given)}
+        self._follow(inner, running)
+        # Each way through the callee stores its own result, and only the last is remembered.
+        stores = inner.part.definitions.writers
+        for formal, wanted in zip(callee.function.results, results, strict=False):
+            self._algebra.active = running
+            held = inner.registers.passed.get(formal.name, {})
+            if len(stores.get(formal.name, ())) > len(held):
+                held = {}
+            if formal.space is Space.REG:
+                held = {0: inner.registers.values.get(formal.name) or unknown()}
+            if frame.part.definitions.is_register(str(wanted)):
+                outer.assign(str(wanted), held.get(0) or unknown())
+            else:
+                outer.passed[str(wanted)] = held
+
+    def _leave(self, frame: _Frame, at: int, threads: int) -> None:
+        flow = frame.flow
+        targets, last = flow.successors[at], frame.part.unit.steps[flow.blocks[at][-1]]
+        ways = [(threads, targets[0])]
+        header = flow.loop[at]
+        if header is not None and self._is_overdue(frame, header, _ROUNDS + 3):
+            self._abandon(last, threads)
+            return
+        if len(set(targets)) > 1 and at not in frame.part.branches:
+            frame.send(at, flow.post_dominator[at], threads)
+            return
+        if len(set(targets)) > 1:
+            choose = self._jump if last.match.name == "brx.idx" else self._branch
+            ways = choose(frame, at, last, threads)
+        ends = last.match.name in ("exit", "trap") or not frame.calls
+        for going, target in ways:
+            if target == flow.exit and ends:
+                self.recorder.alive &= ~going
+                self.recorder.trace.end = last if going else self.recorder.trace.end
+                self.recorder.trace.whole &= not (going and last.match.name == "trap")
+            frame.send(at, target, going)
+
+    def _abandon(self, step: Step, threads: int) -> None:
+        self.recorder.anything(step, threads)
+        self.recorder.alive &= ~threads
+        self.recorder.trace.whole = False
+
+    def _is_overdue(self, frame: _Frame, header: int, least: int) -> bool:
+        """Whether a loop has had its rounds, and its share of the work."""
+        rounds, since = frame.rounds.setdefault(header, (0, self._block.work))
+        share = self._spare // 4 if self._block.work < self._spare else 0
+        return rounds >= least - 1 and self._block.work - since > share * least // _ROUNDS
+
+    def _jump(self, frame: _Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
+        """An indexed branch. Where warps are given their roles by data, they are not followed."""
+        targets, index = frame.flow.successors[at], frame.registers.value(step.operands[0])
+        if step.guard or not index.settled:
+            self._abandon(step, threads)
+            return []
+        if index.terms:
+            self.recorder.anything(step, threads)
+            self._taken[step, True] += 1
+            return [(threads, targets[self._taken[step, True] % len(targets)])]
+        going: Counter[int] = Counter()
+        for thread in self._block.members(threads):
+            going[targets[index.at(thread) % len(targets)]] |= 1 << thread
+        ways = [(some, target) for target, some in going.items()]
+        self._note_split(frame, at, step, ways, Outcome())
+        return ways
+
+    def _branch(self, frame: _Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
+        flow, part = frame.flow, frame.part
+        targets, header, meeting = flow.successors[at], flow.loop[at], part.meeting(at)
+        leaves = [flow.leaves_loop(at, target) for target in targets]
+        if header is not None and leaves[0] != leaves[1]:
+            rounds = frame.rounds.get(header, (0, 0))[0]
+            untried = (
+                rounds and self._taken[step, leaves[1]] > _ROUNDS > self._taken[step, leaves[0]] + 2
+            )
+            hurried = self._block.work > self._spare
+            wanted = leaves[0] == bool(rounds >= _ROUNDS - 1 - hurried or untried)
+        else:
+            idle = [target == meeting or part.only_leaves(target) for target in targets]
+            wanted = self._less_taken(step, idle[1] and not idle[0])
+        outcome = self._settle(frame, step, threads, wanted)
+        ways = [(outcome.threads, targets[0]), (threads ^ outcome.threads, targets[1])]
+        if header is not None and leaves[0] != leaves[1]:
+            if ways[leaves[0]][0] and self._is_overdue(frame, header, _ROUNDS):
+                self._cut_loop(frame, header, step, threads)
+                return [(threads, targets[leaves[1]])]
+        elif outcome.guessed and outcome.threads in (0, threads):
+            self._doubt(frame, at, step, ways, outcome)
+        self._note_split(frame, at, step, ways, outcome)
+        return ways
+
+    def _cut_loop(self, frame: _Frame, header: int, step: Step, threads: int) -> None:
+        """Leave a loop early, with what it computes unknown."""
+        part, stop = frame.part, frame.flow.loop_end[header] + 1
+        for plan in part.plans[header:stop]:
+            self._block.work += 1 + len(plan) // 8
+            for index, _, _ in plan:
+                frame.registers.forget(part.definitions.writes[index])
+        if part.orders_memory(header, stop):
+            self.recorder.anything(step, threads)
+
+    def _doubt(
+        self, frame: _Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
+    ) -> None:
+        """Where a guess skips synchronisation that a real launch may not, take it to have run."""
+        (threads, taken), (_, skipped) = sorted(ways, reverse=True)
+        meeting = frame.part.meeting(at)
+        stop = (
+            taken if taken > skipped else meeting if meeting and meeting > at else frame.flow.exit
+        )
+        only_loops = not outcome.doubtful and frame.flow.loop[at] is None
+        if at < skipped < stop and (outcome.doubtful or only_loops):
+            if frame.part.orders_memory(skipped, stop, only_loops):
+                self.recorder.anything(step, threads)
+
+    def _note_split(
+        self, frame: _Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
+    ) -> None:
+        if outcome.spread is Spread.UNIFORM and sum(bool(threads) for threads, _ in ways) < 2:
+            return
+        part, meeting = frame.part, frame.part.meeting(at)
+        rejoins = meeting is not None and not part.only_leaves(meeting)
+        closes = part.turn(at, meeting) if meeting is not None and rejoins else (part.flow.exit, 1)
+        split = Split(
+            step,
+            tuple(ways),
+            outcome.guessed,
+            outcome.spread,
+            rejoins,
+            meeting,
+            part,
+            len(frame.calls),
+        )
+        frame.keep_open(frame.open | {at: (split, closes)})

@@ -1,0 +1,86 @@
+"""What a function may do, counting everything that it calls."""
+
+from __future__ import annotations
+
+from functools import cache
+
+from ptxtool.ir import Name, Space
+from ptxtool.isa import Effect, Match
+from ptxtool.passes.analysis.accesses import touches
+from ptxtool.passes.analysis.definitions import call_parts
+from ptxtool.passes.program import Program, Routine, Step
+
+_TRAITS = {
+    "*aligned": Effect.ALIGNED,
+    "*barrier": Effect.BLOCK_BARRIER,
+    "*carry": Effect.CARRY_IN,
+    "*convergent": Effect.CONVERGENT,
+    "*orders": Effect.ORDERS,
+}
+_SYSTEM_CALLS = frozenset({"vprintf", "malloc", "free", "__assertfail"})
+
+
+@cache
+def traits(match: Match) -> frozenset[str]:
+    """An instruction's name, its family as in `mbarrier*`, and kinds such as `*shared`."""
+    found = {match.name, match.name.partition(".")[0] + "*"}
+    found |= {trait for trait, effect in _TRAITS.items() if effect in match.effects}
+    for touch in touches(match):
+        found.add(f"*{touch.space}")
+        if touch.space is not Space.PARAM:
+            found.add("*write" if touch.writes else "*read")
+    found |= {f".{flag}" for flag in match.flags & {"nc", "f64"}}
+    if ".async.bulk" in match.name and touches(match):
+        found.add("*bulk")
+    if any(slot.name == "membermask" for slot in match.slots):
+        found.add("*mask")
+    return frozenset(found)
+
+
+def _thread_axes(routine: Routine, matches: set[Match]) -> set[str]:
+    """Which of `%tid.x`, `%tid.y` and `%tid.z` a routine reads."""
+    moves = {match for match in matches if match.name in ("mov", "cvt")}
+    sources = [step.operands[-1] for step in routine.steps if step.match in moves]
+    names = {each.selector for each in sources if type(each) is Name and each.name == "%tid"}
+    return {f"%tid.{axis}" for axis in "xyz" if axis in names or None in names}
+
+
+class Calls:
+    """The call graph of a program, and a summary of each routine."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.own: dict[Routine, set[str]] = {}
+        """The traits of each routine's instructions."""
+        callers: dict[Routine, list[Routine]] = {each: [] for each in program.routines.values()}
+        for routine in callers:
+            matches = {step.match for step in routine.steps}
+            names = self.own[routine] = {trait for match in matches for trait in traits(match)}
+            if routine.function.results:
+                names.add("*results")
+            if "%tid" in routine.symbols:
+                names |= _thread_axes(routine, matches)
+            calls = [s for s in routine.steps if s.match.name == "call"] if "call" in names else []
+            if any(map(self.is_unknown, calls)):
+                names.add("*orders")
+            for callee in filter(None, dict.fromkeys(map(self.target, calls))):
+                callers[callee].append(routine)
+        self.instructions = {routine: set(names) for routine, names in self.own.items()}
+        """The same, with those of every function that the routine may reach."""
+        pending = list(callers)
+        while pending:
+            callee = pending.pop()
+            for caller in callers[callee]:
+                if not self.instructions[callee] <= self.instructions[caller]:
+                    self.instructions[caller] |= self.instructions[callee]
+                    pending.append(caller)
+
+    def target(self, call: Step) -> Routine | None:
+        """The routine that a call runs, if it is in the module and free of errors."""
+        name = call_parts(call)[1]
+        routine = self._program.routines.get(self._program.aliases.get(name, name))
+        return routine if routine and routine.complete and routine.steps else None
+
+    def is_unknown(self, call: Step) -> bool:
+        """Whether a call may do anything at all."""
+        return not self.target(call) and call_parts(call)[1] not in _SYSTEM_CALLS

@@ -1,0 +1,174 @@
+"""What each step reads and writes, and which writes reach a read."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+
+from ptxtool.ir import Address, Arguments, Integer, Name, Operand, Space, Variable, leaves
+from ptxtool.isa import Match, Role
+from ptxtool.passes.analysis.flow import Flow
+from ptxtool.passes.program import Step
+
+_SEARCH = 64
+"""How many blocks are searched for the writes that reach a read, before all are taken to."""
+_FIRST, _NONE, _OTHER = range(3)
+"""Which operands an instruction writes."""
+
+
+def names_in(operand: Operand) -> list[str]:
+    """The names in an operand."""
+    return [leaf.name for leaf in leaves(operand) if isinstance(leaf, Name)]
+
+
+def call_parts(step: Step) -> tuple[tuple[Operand, ...], str, tuple[Operand, ...]]:
+    """A call's results, the name of what it calls, and its arguments."""
+    first = step.operands[0]
+    results = first.items if isinstance(first, Arguments) else ()
+    callee, *rest = step.operands[isinstance(first, Arguments) :]
+    return results, str(callee), rest[0].items if rest and isinstance(rest[0], Arguments) else ()
+
+
+class Definitions:
+    """Names that steps read and write. A parameter that `st.param` fills counts as a register.
+
+    `reads` also has symbols and labels. Steps that nothing reaches read and write nothing.
+    """
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.steps = flow.routine.steps
+        self.reads: list[Sequence[str]] = [()] * len(self.steps)
+        self.writes: list[Sequence[str]] = [()] * len(self.steps)
+        self.writers: dict[str, list[int]] = {}
+        """The steps that write each name, in the order of the text."""
+        self.exposed: list[set[str]] = [set() for _ in flow.blocks]
+        """What each block reads without being sure to have written it."""
+        self._layouts: dict[Match, int] = {}
+        self._reaching: dict[tuple[str, int], list[int]] = {}
+        for block in sorted(range(flow.exit), key=lambda block: flow.blocks[block].start):
+            self._scan(flow.blocks[block], self.exposed[block])
+
+    def _scan(self, block: range, exposed: set[str]) -> None:
+        steps, layouts, writers = self.steps, self._layouts, self.writers
+        all_reads, all_writes = self.reads, self.writes
+        written: set[str] = set()
+        writes: Sequence[str]
+        for index in block:
+            step = steps[index]
+            operands, reads = step.operands, []
+            layout = layouts.get(step.match)
+            if layout is None:
+                layout = layouts[step.match] = _layout(step.match)
+            if layout == _FIRST and type(first := operands[0]) is Name:
+                writes, operands = (first.name,), operands[1:]
+            elif layout == _NONE:
+                writes = ()
+            else:
+                writes, operands = _split(step)
+            for operand in operands:
+                if type(operand) is Name:
+                    reads.append(operand.name)
+                elif type(operand) is Address and type(operand.base) is Name and not operand.rest:
+                    reads.append(operand.base.name)
+                elif type(operand) is not Integer:
+                    reads += names_in(operand)
+            if guard := step.guard:
+                reads.append(guard.name if isinstance(guard, Name) else str(guard.operand))
+            for name in reads:
+                if name not in written:
+                    exposed.add(name)
+            for name in writes:
+                writers.setdefault(name, []).append(index)
+                if not guard:
+                    written.add(name)
+            all_reads[index], all_writes[index] = reads, writes
+
+    @cached_property
+    def lasting(self) -> set[str]:
+        """The names whose values go from one block to another."""
+        return set[str]().union(*self.exposed)
+
+    @cached_property
+    def read_names(self) -> set[str]:
+        """The names that anything reads."""
+        return set[str]().union(*self.reads)
+
+    def always_written(self, name: str, block: int) -> bool:
+        """A quick test that is enough to show that a name is written before a block begins."""
+        for at in self.writers.get(name, ())[:4]:
+            home = self.flow.block_of[at]
+            if home != block and not self.steps[at].guard and self.flow.dominates(home, block):
+                return True
+        return False
+
+    def is_register(self, name: str) -> bool:
+        """Whether a name is a declared register."""
+        symbol = self.flow.routine.symbols.get(name)
+        return isinstance(symbol, Variable) and symbol.space is Space.REG
+
+    def reaching(self, name: str, index: int) -> Sequence[int]:
+        """The writes whose value a step may read; for a name written very widely, all of them."""
+        writers = self.writers.get(name, ())
+        if len(writers) < 2:
+            return writers
+        block = self.flow.block_of[index]
+        found: list[int] = []
+        if self._last_writes(writers, self.flow.blocks[block].start, index, found):
+            return found
+        if (name, block) not in self._reaching:
+            self._reaching[name, block] = self._entering(writers, block)
+        entering = self._reaching[name, block]
+        return writers if entering is writers or len(found) > _SEARCH else found + entering
+
+    def _last_writes(self, writers: Sequence[int], start: int, stop: int, found: list[int]) -> bool:
+        """Add the writes that last to the end of a stretch; true if one of them is sure to run."""
+        at = bisect_left(writers, stop)
+        while at and writers[at - 1] >= start and len(found) <= _SEARCH:
+            at -= 1
+            found.append(writers[at])
+            if not self.steps[writers[at]].guard:
+                return True
+        return False
+
+    def _entering(self, writers: Sequence[int], block: int) -> list[int]:
+        found: list[int] = []
+        seen, pending = set(), [block]
+        while pending:
+            for source in self.flow.predecessors[pending.pop()]:
+                if len(seen) > _SEARCH or len(found) > _SEARCH:
+                    assert isinstance(writers, list)
+                    return writers
+                if source not in seen:
+                    seen.add(source)
+                    steps = self.flow.blocks[source]
+                    if not self._last_writes(writers, steps.start, steps.stop, found):
+                        pending.append(source)
+        return found
+
+
+def _layout(match: Match) -> int:
+    if match.name == "call" or stores_parameter(match):
+        return _OTHER
+    written = [slot for slot in match.slots if Role.OUT in slot.role]
+    if not written:
+        return _NONE
+    return _FIRST if written == [match.slots[0]] and written[0].role is Role.OUT else _OTHER
+
+
+def stores_parameter(match: Match) -> bool:
+    """Whether an instruction is `st.param`."""
+    return match.name == "st" and match.slots[0].space is Space.PARAM
+
+
+def _split(step: Step) -> tuple[list[str], tuple[Operand, ...]]:
+    """The names that a step writes, and the operands that it reads."""
+    if step.match.name == "call":
+        results, callee, arguments = call_parts(step)
+        return names_in(Arguments(results)), (Name(callee), *arguments)
+    if stores_parameter(step.match):
+        return names_in(step.operands[0]), step.operands[1:]
+    pairs = list(zip(step.match.slots, step.operands, strict=True))
+    written = [name for slot, each in pairs if Role.OUT in slot.role for name in names_in(each)]
+    return written, tuple(each for slot, each in pairs if slot.role is not Role.OUT)

@@ -1,0 +1,179 @@
+"""Basic blocks, loops and dominance."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from ptxtool.ir import Name, TargetList
+from ptxtool.passes.program import Routine
+
+_ENDS_A_BLOCK = frozenset({"bra", "brx.idx", "ret", "exit", "trap"})
+
+
+class Flow:
+    """The reachable blocks of a routine.
+
+    Blocks are numbered so that every edge but a loop's back edge goes forward, and each loop is
+    the stretch from its header to `loop_end[header]`. The number `exit` stands for leaving the
+    routine. Of two successors, the first is where the branch goes.
+    """
+
+    def __init__(self, routine: Routine) -> None:
+        self.routine = routine
+        ranges, edges = _raw_blocks(routine)
+        order, loops, last_member = _loop_order(edges)
+        number = {raw: index for index, raw in enumerate(order)}
+        self.exit = number[len(ranges)] = len(order)
+        self.blocks = [ranges[raw] for raw in order]
+        self.successors = [[number[each] for each in edges[raw]] for raw in order] + [[]]
+        self.predecessors = _reversed(self.successors)
+        self.loop = [number.get(loops[raw]) for raw in order]
+        """The header of each block's innermost loop."""
+        self.loop_end = {number[header]: last for header, last in last_member.items()}
+        self.block_of = [-1] * len(routine.steps)
+        """Each step's block; -1 if nothing reaches it."""
+        for block, steps in enumerate(self.blocks):
+            self.block_of[steps.start : steps.stop] = [block] * len(steps)
+
+    def leaves_loop(self, block: int, target: int) -> bool:
+        """Whether an edge goes out of its block's innermost loop."""
+        header = self.loop[block]
+        return header is not None and not header <= target <= self.loop_end[header]
+
+    def dominates(self, first: int, second: int) -> bool:
+        """Whether every path to the second block passes through the first."""
+        entered, left = self._dominator_tree
+        return entered[first] <= entered[second] < left[first]
+
+    @cached_property
+    def _dominator_tree(self) -> tuple[list[int], list[int]]:
+        """For each block, the stretch of a preorder that its subtree takes up."""
+        parents = _dominators(list(range(self.exit)), self.predecessors)
+        sizes = [1] * self.exit
+        for block in range(self.exit - 1, 0, -1):
+            sizes[parents[block]] += sizes[block]
+        entered, free = [0] * self.exit, [1] * self.exit
+        for block in range(1, self.exit):
+            entered[block] = free[parents[block]]
+            free[parents[block]] += sizes[block]
+            free[block] = entered[block] + 1
+        return entered, [start + size for start, size in zip(entered, sizes, strict=True)]
+
+    @cached_property
+    def post_dominator(self) -> dict[int, int]:
+        """The next block on every path from a block to the exit, if there is such a path."""
+        return _dominators(_reverse_postorder(self.predecessors, self.exit), self.successors)
+
+    @cached_property
+    def unconditional(self) -> set[int]:
+        """The blocks that every run passes through."""
+        found, block = set(), 0
+        while block != self.exit:
+            found.add(block)
+            block = self.post_dominator.get(block, self.exit)
+        return found
+
+
+def _raw_blocks(routine: Routine) -> tuple[list[range], list[list[int]]]:
+    """Each block's steps and successors, in the order of the text; the last number is the exit."""
+    steps, labels = routine.steps, routine.labels
+    after = [index for index, step in enumerate(steps, 1) if step.match.name in _ENDS_A_BLOCK]
+    starts = sorted({0, len(steps), *after, *labels.values()})
+    number = {start: index for index, start in enumerate(starts)}
+    ranges = list(map(range, starts, starts[1:]))
+    edges = []
+    for index, block in enumerate(ranges):
+        last = steps[block[-1]]
+        name = last.match.name
+        if name not in _ENDS_A_BLOCK:
+            edges.append([index + 1])
+            continue
+        targets = [len(ranges)]
+        if last.operands and isinstance(label := last.operands[-1], Name):
+            listed = routine.symbols.get(label.name)
+            names = listed.targets if isinstance(listed, TargetList) else (label.name,)
+            targets = [number[labels.get(each, len(steps))] for each in names]
+        edges.append([*targets, index + 1] if last.guard else targets)
+    return ranges, [*edges, []]
+
+
+def _reversed(edges: list[list[int]]) -> list[list[int]]:
+    turned: list[list[int]] = [[] for _ in edges]
+    for source, targets in enumerate(edges):
+        for target in dict.fromkeys(targets):
+            turned[target].append(source)
+    return turned
+
+
+def _reverse_postorder(edges: list[list[int]], root: int) -> list[int]:
+    order, seen, stack = [], {root}, [(root, iter(edges[root]))]
+    while stack:
+        for target in stack[-1][1]:
+            if target not in seen:
+                seen.add(target)
+                stack.append((target, iter(edges[target])))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[::-1]
+
+
+def _loop_order(edges: list[list[int]]) -> tuple[list[int], list[int], dict[int, int]]:
+    """The blocks with each loop kept together, each one's header or -1, and where loops end."""
+    order = [block for block in _reverse_postorder(edges, 0) if block != len(edges) - 1]
+    rank = {block: index for index, block in enumerate(order)}
+    sources = _reversed(edges)
+    outer, merged = [-1] * len(edges), list(range(len(edges)))
+    headers = set()
+    for header in reversed(order):
+        pending = [each for each in sources[header] if rank.get(each, -1) >= rank[header]]
+        if pending:
+            headers.add(header)
+        while pending:
+            block = pending.pop()
+            while merged[block] != block:
+                merged[block] = merged[merged[block]]
+                block = merged[block]
+            if rank.get(block, -1) > rank[header]:
+                outer[block] = merged[block] = header
+                pending += sources[block]
+    members: dict[int, list[int]] = {header: [] for header in (-1, *headers)}
+    for block in order:
+        members[outer[block]].append(block)
+    kept: list[int] = []
+    ends, stack = {}, [(-1, iter(members[-1]))]
+    while stack:
+        for block in stack[-1][1]:
+            kept.append(block)
+            if block in headers:
+                stack.append((block, iter(members[block])))
+                break
+        else:
+            ends[stack.pop()[0]] = len(kept) - 1
+    del ends[-1]
+    return kept, [block if block in headers else up for block, up in enumerate(outer)], ends
+
+
+def _dominators(order: list[int], sources: list[list[int]]) -> dict[int, int]:
+    """Immediate dominators, by Cooper, Harvey and Kennedy's iteration; `order` has the root first."""
+    rank = {block: index for index, block in enumerate(order)}
+    # Latest first, so that a block with many sources climbs the tree once.
+    ranked = [sorted((rank[s] for s in sources[b] if s in rank), reverse=True) for b in order]
+    parents = [0] + [-1] * (len(order) - 1)
+    changed = True
+    while changed:
+        changed = False
+        for index in range(1, len(order)):
+            common = -1
+            for source in ranked[index]:
+                if parents[source] < 0:
+                    continue
+                while common >= 0 and source != common:
+                    if source > common:
+                        source = parents[source]
+                    else:
+                        common = parents[common]
+                common = source
+            changed |= parents[index] != common
+            parents[index] = common
+    return {block: order[max(parents[index], 0)] for index, block in enumerate(order)}

@@ -1,0 +1,229 @@
+"""Whether a step can be reached with none of a set of writes done.
+
+The search runs backwards and carries what the branches and guards on the way must have found, so
+a read under the same condition as its write, or a stricter one, has no such path. Where conditions
+are related in a way that it cannot follow, it gives the path up.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from math import inf
+from typing import NamedTuple, TypeAlias
+
+from ptxtool.ir import Integer, Name, Not, Operand, Pair
+from ptxtool.passes.analysis import TooComplex
+from ptxtool.passes.analysis.definitions import Definitions
+from ptxtool.passes.program import Step
+
+_OUTCOMES = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=", "ne": "<>"}
+_OUTCOMES |= {"lo": "<", "ls": "<=", "hi": ">", "hs": ">="}
+_ANY = "<=>"
+_MIRROR = str.maketrans("<>", "><")
+_MOST_FACTS = 12
+
+Term: TypeAlias = str | int
+
+
+class Fact(NamedTuple):
+    """`left` compares with `right` in one of the `outcomes`. With none, only that it mattered."""
+
+    left: Term
+    outcomes: str
+    right: Term = 0
+
+
+Facts: TypeAlias = frozenset[Fact]
+
+
+class Miss(NamedTuple):
+    """A path without the write. `skip` is the branch or guarded write at which it is missed."""
+
+    skip: Step | None
+
+
+class Paths:
+    """Searches one routine, within a budget that grows with its size."""
+
+    def __init__(self, definitions: Definitions) -> None:
+        self._definitions = definitions
+        self._flow = definitions.flow
+        self._steps = definitions.steps
+        self._budget = 20_000 + 20 * len(self._steps)
+
+    def miss(
+        self,
+        index: int,
+        writers: Collection[int],
+        erasers: Collection[int] = (),
+        given: Step | None = None,
+    ) -> Miss | None:
+        """A path to a step from the entry, or from an eraser, on which no writer runs.
+
+        `given` is a later step whose guard must hold too. Raises `TooComplex`.
+        """
+        flow, writers = self._flow, set(writers)
+        guards = [step.guard for step in (self._steps[index], given) if step and step.guard]
+        facts = frozenset(_holds(guard, True) for guard in guards)
+        written = {flow.block_of[each] for each in writers}
+        pending: list[tuple[int, int, Facts, Step | None]] = []
+        pending.append((flow.block_of[index], index, facts, None))
+        seen: set[tuple[int, Facts]] = set()
+        while pending:
+            block, stop, facts, skip = pending.pop()
+            for at in range(stop - 1, flow.blocks[block].start - 1, -1):
+                self._spend(1)
+                step = self._steps[at]
+                if at in erasers:
+                    return Miss(step)
+                if at in writers and not step.guard:
+                    break
+                first, *others = [*self._before(at, facts, at in writers), None]
+                skip = step if at in writers else skip
+                pending += [(block, at, each, skip) for each in others if each is not None]
+                if first is None:
+                    break
+                facts = first
+            else:
+                if block == 0 and _possible(facts | self._launch()):
+                    return Miss(skip)
+                for source, known, branch in self._edges_into(block, facts):
+                    if (source, known) not in seen:
+                        seen.add((source, known))
+                        around = branch and not written.isdisjoint(flow.successors[source])
+                        blamed = branch if around or (writers and not skip) else skip
+                        pending.append((source, flow.blocks[source].stop, known, blamed))
+        return None
+
+    def _spend(self, work: int) -> None:
+        self._budget -= work
+        if self._budget < 0:
+            raise TooComplex
+
+    def _launch(self) -> set[Fact]:
+        """What is known of the thread's place."""
+        function = self._flow.routine.function
+        shape = (*(function.tuning("reqntid") or function.tuning("maxntid") or (1024,) * 3), 1, 1)
+        limits = {f"%tid.{axis}": size for axis, size in zip("xyz", shape, strict=False)}
+        limits["%laneid"] = 32
+        bounds = [(Fact(name, "<", limit), Fact(name, ">=")) for name, limit in limits.items()]
+        return {fact for pair in bounds for fact in pair}
+
+    def _edges_into(self, block: int, facts: Facts) -> Iterator[tuple[int, Facts, Step | None]]:
+        for source in self._flow.predecessors[block]:
+            self._spend(1)
+            last, targets = (
+                self._steps[self._flow.blocks[source][-1]],
+                self._flow.successors[source],
+            )
+            if len(targets) != 2 or targets[0] == targets[1] or not last.guard:
+                yield source, facts, None
+                continue
+            known = facts | {_holds(last.guard, targets[0] == block)}
+            if len(known) <= _MOST_FACTS and _possible(known):
+                yield source, known, last
+
+    def _before(self, index: int, facts: Facts, avoided: bool) -> list[Facts]:
+        """The ways in which the facts can have stood before a step. An `avoided` one did not run."""
+        step, writes = self._steps[index], self._definitions.writes[index]
+        touched = {fact for fact in facts if fact.left in writes or fact.right in writes}
+        if not touched and not avoided:
+            return [facts]
+        self._spend(len(facts))
+        ways = [facts | {_holds(step.guard, False)}] if step.guard else []
+        if not avoided:
+            ran = [(facts - touched) | ({_holds(step.guard, True)} if step.guard else set())]
+            for fact in touched:
+                options = _undo(step, fact)
+                if options is None:
+                    sources = self._sources(index)
+                    others = {term for each in facts - touched for term in (each.left, each.right)}
+                    options = [[Fact(name, "") for name in sources]] * others.isdisjoint(sources)
+                ran = [known.union(option) for known in ran for option in options]
+            ways += ran
+        ways = [known for known in ways if len(known) <= _MOST_FACTS and _possible(known)]
+        return [frozenset(f for f in known if not _is_constant(f)) for known in ways]
+
+    def _sources(self, index: int) -> list[str]:
+        """The registers that a result is a function of; what is loaded is related to nothing."""
+        if self._steps[index].match.effects:
+            return []
+        return [n for n in self._definitions.reads[index] if self._definitions.is_register(n)]
+
+
+def _term(operand: Operand) -> Term:
+    return operand.value if isinstance(operand, Integer) else str(operand)
+
+
+def _holds(predicate: Operand, truth: bool) -> Fact:
+    if isinstance(predicate, Not):
+        predicate, truth = predicate.operand, not truth
+    return Fact(_term(predicate), "<>" if truth else "=")
+
+
+def _is_constant(fact: Fact) -> bool:
+    return isinstance(fact.left, int) and isinstance(fact.right, int)
+
+
+def _allows(fact: Fact, left: int, right: int) -> bool:
+    return not fact.outcomes or _ANY[(left >= right) + (left > right)] in fact.outcomes
+
+
+def _undo(step: Step, fact: Fact) -> list[list[Fact]] | None:
+    """The choices of what held before a step, if a fact about its result holds after it."""
+    name, flags = step.match.name, step.match.flags
+    if name not in ("mov", "not", "and", "or", "setp", "selp", "add") or "sat" in flags:
+        return None
+    result, *sources = step.operands
+    if name == "mov" and isinstance(result, Name):
+        left, right = (_term(sources[0]) if each == str(result) else each for each in fact[::2])
+        return [[Fact(left, fact.outcomes, right)]]
+    if not fact.outcomes or not isinstance(fact.right, int):
+        return None
+    truth = _allows(fact, 1, fact.right)
+    if name == "not" and "pred" in flags:
+        return [[_holds(sources[0], not truth)]]
+    if name in ("and", "or") and "pred" in flags:
+        parts = [_holds(each, truth) for each in sources]
+        return [parts] if truth == (name == "and") else [[part] for part in parts]
+    if name == "setp" and len(sources) == 2:
+        truth ^= isinstance(result, Pair) and str(result.second) == fact.left
+        outcomes = next((_OUTCOMES[flag] for flag in flags if flag in _OUTCOMES), None)
+        if outcomes is None:
+            return None
+        outcomes = "".join(each for each in _ANY if (each in outcomes) == truth)
+        return [[Fact(_term(sources[0]), outcomes, _term(sources[1]))]]
+    if name == "selp":
+        return [
+            [fact._replace(left=_term(value)), _holds(sources[2], chosen)]
+            for value, chosen in zip(sources[:2], (True, False), strict=True)
+        ]
+    if name == "add" and isinstance(sources[1], Integer) and sources[0] != result:
+        return [[Fact(_term(sources[0]), fact.outcomes, fact.right - sources[1].value)]]
+    return None
+
+
+def _possible(facts: Iterable[Fact]) -> bool:
+    """Whether the facts can all hold, as far as comparing them pair by pair shows."""
+    relations: dict[tuple[Term, Term], set[str]] = {}
+    ranges: dict[Term, tuple[float, float]] = {}
+    holes: set[tuple[Term, float]] = set()
+    for fact in facts:
+        left, outcomes, right = fact
+        if isinstance(left, int) and isinstance(right, int):
+            if not _allows(fact, left, right):
+                return False
+        elif outcomes:
+            if isinstance(left, int) or (isinstance(right, str) and right < left):
+                left, outcomes, right = right, outcomes.translate(_MIRROR), left
+            relations.setdefault((left, right), set(_ANY)).intersection_update(outcomes)
+            if isinstance(right, int):
+                low, high = ranges.get(left, (-inf, inf))
+                open_end = "=" not in outcomes
+                low = low if "<" in outcomes else max(low, right + open_end)
+                high = high if ">" in outcomes else min(high, right - open_end)
+                ranges[left] = low, high
+                holes |= {(left, right)} if open_end else set()
+    return all(relations.values()) and not any(
+        low > high or (low == high and (name, low) in holes) for name, (low, high) in ranges.items()
+    )

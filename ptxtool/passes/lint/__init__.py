@@ -1,0 +1,82 @@
+"""Warnings and notes: what assembles, and is wrong or slow all the same. One rule to a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+
+from ptxtool.diagnostics import Diagnostic, Rule, Span
+from ptxtool.passes.analysis import TooComplex
+from ptxtool.passes.analysis.unit import Whole
+from ptxtool.passes.lint.rule import Check
+from ptxtool.passes.program import Program
+
+WARNINGS = {
+    "divergent_barrier": "*barrier barrier.cluster.wait",
+    "divergent_aligned": "*aligned",
+    "member_mask": "*mask",
+    "unordered_shared_access": "*shared cvta",
+    "unawaited_copy": "cp.async",
+    "unawaited_bulk_copy": "*bulk",
+    "missing_wgmma_fence": "wgmma.mma_async",
+    "accumulator_in_flight": "wgmma.mma_async",
+    "missing_proxy_fence": "*bulk wgmma.mma_async tcgen05*",
+    "uninitialised_mbarrier": "mbarrier* *bulk",
+    "unpublished_mbarrier": "mbarrier.init",
+    "tensor_memory_leak": "tcgen05.alloc",
+    "unawaited_tensor_memory": "tcgen05*",
+    "offset_out_of_bounds": "*read *write *param",
+    "misaligned_address": "*read *write *param",
+    "wrong_state_space": "*read *write",
+    "truncated_pointer": "*read *write",
+    "write_to_read_only": "*write",
+    "unwritten_register": "",
+    "missing_carry": "*carry",
+    "missing_return_value": "*results",
+}
+"""Each rule's file, and the traits (see `analysis.calls`) of which a routine must have one."""
+
+NOTES = {
+    "unused_register": "",
+    "dead_code": "",
+    "deprecated_form": "",
+    "local_memory": "",
+    "stray_f64": ".f64",
+    "integer_division": "div rem",
+    "bank_conflict": "*shared cvta",
+    "strided_access": "*global *generic",
+    "narrow_loads": "ld",
+}
+
+
+def load(name: str) -> Check:
+    """The rule in one of this package's files."""
+    check: Check = getattr(import_module(f"{__name__}.{name}"), name)
+    return check
+
+
+def lint(
+    program: Program, wants: Callable[[Rule], bool], notes: bool
+) -> tuple[list[Diagnostic], list[str]]:
+    """The findings of the wanted rules, and a noun for each routine that was not fully analysed."""
+    whole = Whole(program)
+    needs = {name: text.split() for name, text in (WARNINGS | NOTES if notes else WARNINGS).items()}
+    checks: dict[str, Check] = {}
+    found: dict[tuple[Rule, Span, object], Diagnostic] = {}
+    for routine in program.routines.values():
+        if not routine.complete or not routine.steps:
+            continue
+        unit = whole.of(routine)
+        for name, traits in needs.items():
+            if traits and unit.names.isdisjoint(traits):
+                continue
+            check = checks[name] = checks.get(name) or load(name)
+            try:
+                for each in check.run(unit) if wants(check.rule) else ():
+                    # What a program built has no text, so there the message tells findings apart.
+                    found.setdefault((each.rule, each.span, each.span.end or each.message), each)
+            except TooComplex:
+                whole.cut_short.add(routine)
+        unit.release()
+    left = [each for each in program.routines.values() if each in whole.cut_short]
+    return list(found.values()), ["kernel" if each.function.kernel else "function" for each in left]

@@ -1,0 +1,54 @@
+"""O007: bank conflict."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from ptxtool.passes.analysis.block.events import Reach
+from ptxtool.passes.analysis.block.values import WARP, lowest
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+
+@rule("O007", Severity.NOTE)
+def bank_conflict(function: Analyses) -> Iterator[Finding]:
+    """Lanes of a warp access different words in one bank of shared memory.
+
+    There are 32 banks of 4 bytes, and a bank serves one word at a time. Padding each row of a tile by a
+    word, or swizzling its columns, spreads the lanes out.
+
+    Example:
+    ```ptx
+    .reg .b32 %t, %a;
+    .shared .align 4 .b8 tile[4224];
+    mov.u32 %t, %laneid;
+    mov.u32 %a, tile;
+    mad.lo.u32 %a, %t, 128, %a;
+    ld.shared.u32 %t, [%a];
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .b32 %t, %a;
+    .shared .align 4 .b8 tile[4224];
+    mov.u32 %t, %laneid;
+    mov.u32 %a, tile;
+    mad.lo.u32 %a, %t, 132, %a;
+    ld.shared.u32 %t, [%a];
+    ```
+    """
+    for trace in function.survey if function.whole.has_shared_memory else ():
+        for event in trace.named("ld", "st", "ldmatrix", "stmatrix"):
+            for reach in event.reaches:
+                if reach.shared and reach.address.settled and (ways := _ways(reach)) > 1:
+                    message = f"this access has a {ways}-way bank conflict"
+                    yield Finding(event.step, message, "pad each row, or swizzle the columns")
+
+
+def _ways(reach: Reach) -> int:
+    """The most words that the first warp asks of one bank. Wide accesses go in parts of 128 bytes."""
+    first = lowest(reach.threads) // WARP * WARP
+    together, worst = max(min(WARP, 4 * WARP // reach.size), 1), 1
+    for start in range(first, first + WARP, together) if reach.threads else ():
+        lanes = [at for at in range(start, start + together) if reach.threads >> at & 1]
+        words = {reach.address.at(at) // 4 for at in lanes}
+        worst = max([worst, *Counter(word % WARP for word in words).values()])
+    return worst

@@ -1,0 +1,61 @@
+"""O002: dead code."""
+
+from collections.abc import Iterator
+
+from ptxtool.isa import Effect
+from ptxtool.passes.analysis.definitions import stores_parameter
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+
+@rule("O002", Severity.NOTE)
+def dead_code(function: Analyses) -> Iterator[Finding]:
+    """An instruction that cannot be reached, or whose result nothing reads.
+
+    ptxas removes it, but it is often what is left of a mistake.
+
+    Example:
+    ```ptx
+    .reg .b32 %t, %twice;
+    .global .b32 cell;
+    mov.u32 %t, %tid.x;
+    add.u32 %twice, %t, %t;
+    st.global.u32 [cell], %t;
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .b32 %t, %twice;
+    .global .b32 cell;
+    mov.u32 %t, %tid.x;
+    add.u32 %twice, %t, %t;
+    st.global.u32 [cell], %twice;
+    ```
+    """
+    definitions, flow, steps = function.definitions, function.flow, function.steps
+    for index, step in enumerate(steps):
+        first = flow.block_of[index] < 0 <= flow.block_of[index - 1]
+        if first and step.match.name not in ("ret", "bra"):
+            yield Finding(
+                step,
+                "nothing reaches this code",
+                "remove it",
+                (steps[index - 1], "control leaves here"),
+            )
+    lasting = definitions.lasting | {each.name for each in function.function.results}
+    for block in flow.blocks:
+        read: set[str] = set()
+        replaced: set[str] = set()
+        for index in reversed(block):
+            step, writes = steps[index], definitions.writes[index]
+            live = any(
+                name in read or (name in lasting and name not in replaced) for name in writes
+            )
+            if writes and not live and step.match.effects in (Effect.NONE, Effect.READS):
+                yield Finding(step, "nothing reads this result", "remove the instruction")
+            whole = [
+                name for name in writes if not getattr(function.routine.symbols[name], "vector", 1)
+            ]
+            if not step.guard and not stores_parameter(step.match):
+                read.difference_update(whole)
+                replaced.update(whole)
+            read.update(definitions.reads[index])

@@ -1,0 +1,48 @@
+"""O003: deprecated form."""
+
+from collections.abc import Iterator
+
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+_NEWER = {
+    "membar.cta": "fence.sc.cta",
+    "membar.gl": "fence.sc.gpu",
+    "membar.sys": "fence.sc.sys",
+    "membar.proxy.alias": "fence.proxy.alias",
+}
+
+
+@rule("O003", Severity.NOTE)
+def deprecated_form(function: Analyses) -> Iterator[Finding]:
+    """An instruction that the ISA keeps only for older code.
+
+    It has a newer spelling, or has been removed for newer targets.
+
+    Example:
+    ```ptx
+    membar.gl;
+    ```
+
+    Use instead:
+    ```ptx
+    fence.sc.gpu;
+    ```
+    """
+    recent = function.whole.program.target.number >= 70
+    for step in function.steps:
+        match = step.match
+        if match.name in ("shfl", "vote") and "sync" not in match.flags:
+            message = f"`{match.name}` without `.sync` is deprecated, and gone from sm_70 on"
+            yield Finding(step, message, f"use `{match.name}.sync`, with a member mask")
+        elif recent and match.spelling in _NEWER:
+            message = f"`{match.spelling}` is the old spelling of a fence"
+            yield Finding(step, message, f"use `{_NEWER[match.spelling]}`")
+        elif (
+            match.name == "mad" and "f32" in match.flags and not match.first("rn", "rz", "rm", "rp")
+        ):
+            yield Finding(step, "`mad.f32` with no rounding mode is deprecated", "use `fma.rn.f32`")
+        elif match.quirk:
+            message = f"ptxas accepts this form of `{match.name}`, but it is no part of the ISA"
+            yield Finding(
+                step, message, f"see `ptxtool explain {match.name}` for the forms that are"
+            )

@@ -1,0 +1,113 @@
+"""A002: misaligned address."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ptxtool.diagnostics import plural
+from ptxtool.ir import Integer, Space, Variable
+from ptxtool.passes.analysis.addresses import Access
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+from ptxtool.passes.program import Step
+
+if TYPE_CHECKING:
+    from ptxtool.passes.analysis.block.events import Event, Trace
+
+
+@rule("A002", Severity.WARNING)
+def misaligned_address(function: Analyses) -> Iterator[Finding]:
+    """An address that is not a multiple of the size of its access.
+
+    A vector must be aligned to its whole size, a bulk copy and a matrix row to 16 bytes, and an
+    mbarrier to 8. A variable is aligned only as far as it is declared to be.
+
+    Example:
+    ```ptx
+    .reg .f32 %v<4>;
+    .shared .align 16 .b8 window[64];
+    ld.shared.v4.f32 {%v0, %v1, %v2, %v3}, [window+8];
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .f32 %v<4>;
+    .shared .align 16 .b8 window[64];
+    ld.shared.v4.f32 {%v0, %v1, %v2, %v3}, [window+16];
+    ```
+    """
+    varying = False
+    for access in function.accesses:
+        step, _, touch, (origin, offset, stride), displacement = access
+        needed = touch.align
+        if step.match.name == "cp.async" and isinstance(size := step.operands[2], Integer):
+            needed = size.value
+        if not origin or needed == 1 or origin.misread or not (origin.variable or origin.parameter):
+            continue
+        variable, excess = origin.variable, (offset + displacement) % needed
+        if stride % needed:
+            varying = True
+        elif excess and (variable or _is_aligned_parameter(function, access, needed)):
+            yield _finding(
+                step,
+                needed,
+                f"is {plural(excess, 'byte')} past a multiple of that",
+                variable or origin.parameter,
+            )
+            continue
+        # A compiler keeps the alignment of an array's element type, and trusts the layout for more.
+        if (
+            variable
+            and variable.alignment < needed
+            and not function.whole.compiled
+            and _is_placed(variable)
+        ):
+            yield Finding(
+                step,
+                f"this access must be aligned to {needed} bytes, but `{variable.name}` is only to {variable.alignment}",
+                f"declare it with `.align {needed}`",
+                (variable, "declared here"),
+            )
+    for trace in function.traces if varying else ():
+        for event in trace.events:
+            if event.reaches and not any(split.guessed for split in event.splits):
+                yield from _by_thread(trace, event)
+
+
+def _is_placed(variable: Variable) -> bool:
+    return variable.linkage != "extern" and variable.space is not Space.PARAM
+
+
+def _is_aligned_parameter(function: Analyses, access: Access, needed: int) -> bool:
+    """Whether a pointer says so, or every launch would otherwise have to pass an odd one."""
+    origin = access.place.origin
+    pointer = origin and origin.parameter and origin.parameter.pointer
+    if pointer and (pointer.align or 0) >= needed:
+        return True
+    own = access.at < len(function.steps) and function.steps[access.at] is access.step
+    return own and (
+        not function.whole.compiled
+        or function.flow.block_of[access.at] in function.flow.unconditional
+    )
+
+
+def _by_thread(trace: "Trace", event: "Event") -> Iterator[Finding]:
+    """Addresses that are wrong for one thread, or too close together to be right for two."""
+    for touch, address, size, threads in event.reaches:
+        needed = size if event.name == "cp.async" else touch.align
+        table, members = address.table, trace.block.members(threads)
+        if not members or not address.settled or needed == 1:
+            continue
+        start = 0 if address.base and not address.terms else address.at(members[0])
+        if (address.constant - start) % needed or (table and table.content % needed):
+            odd = next((at for at in members if (address.at(at) - start) % needed), None)
+            if odd is not None:
+                how = f"in thread {odd} is off by {(address.at(odd) - start) % needed}"
+                yield _finding(event.step, needed, how, address.base)
+
+
+def _finding(step: Step, needed: int, how: str, base: Variable | None) -> Finding:
+    return Finding(
+        step,
+        f"this access must be aligned to {needed} bytes, but its address {how}",
+        f"make the offset a multiple of {needed}, or use narrower accesses",
+        (base, "the address counts from here"),
+    )

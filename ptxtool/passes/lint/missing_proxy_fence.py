@@ -1,0 +1,102 @@
+"""S009: missing proxy fence."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from ptxtool.ir import Space
+from ptxtool.passes.analysis.accesses import Touch
+from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach
+from ptxtool.passes.analysis.block.groups import REMEMBERED, Pending
+from ptxtool.passes.analysis.block.overlap import (
+    concurrent,
+)
+from ptxtool.passes.analysis.block.values import Block, Value, lowest
+from ptxtool.passes.analysis.calls import traits
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+_STORES = frozenset({"st", "atom", "red", "stmatrix"})
+_MATRIX = Touch(0, Space.SHARED, True, False, 128, 16, None)
+
+
+@rule("S009", Severity.WARNING)
+def missing_proxy_fence(function: Analyses) -> Iterator[Finding]:
+    """Memory that ordinary stores wrote is read through the async proxy with no proxy fence.
+
+    Bulk copies, `wgmma` and `tcgen05` reach memory by another route than `st` does, and a barrier does
+    not order one route against the other. The stores need a `fence.proxy.async` after them.
+
+    Example:
+    ```ptx
+    .shared .align 16 .b8 tile[64];
+    .global .align 16 .b8 result[64];
+    st.shared.u32 [tile], 1;
+    bar.sync 0;
+    cp.async.bulk.global.shared::cta.bulk_group [result], [tile], 64;
+    cp.async.bulk.commit_group;
+    cp.async.bulk.wait_group 0;
+    ```
+
+    Use instead:
+    ```ptx
+    .shared .align 16 .b8 tile[64];
+    .global .align 16 .b8 result[64];
+    st.shared.u32 [tile], 1;
+    fence.proxy.async.shared::cta;
+    bar.sync 0;
+    cp.async.bulk.global.shared::cta.bulk_group [result], [tile], 64;
+    cp.async.bulk.commit_group;
+    cp.async.bulk.wait_group 0;
+    ```
+    """
+    for trace in function.traces:
+        stores: deque[Pending] = deque(maxlen=REMEMBERED)
+        for event in trace.events:
+            if event.name == ANYTHING:
+                stores.clear()
+            elif event.name in _STORES and event.reaches:
+                stores.append(Pending(event, event.reaches[0]))
+            elif event.name.endswith(".proxy") and any(
+                "async" in each for each in event.step.match.flags
+            ):
+                _fence(trace.block, event, stores)
+            for reach in _async_reads(event) if stores else ():
+                for store in stores:
+                    if concurrent(trace.block, store.reach, event, reach, store.threads):
+                        space = "shared::cta" if reach.shared else "global"
+                        yield Finding(
+                            event.step,
+                            f"`{event.name}` reads what an ordinary store wrote, with no proxy fence between",
+                            f"put `fence.proxy.async.{space};` after the stores, and before the barrier",
+                            (store.event.step, "it is written here"),
+                        )
+                        stores.clear()
+                        break
+
+
+def _fence(block: Block, event: Event, stores: deque[Pending]) -> None:
+    """A fence covers its own thread's stores, and those that it has synchronised with."""
+    flags = event.step.match.flags
+    only_shared = not flags.isdisjoint(("shared::cta", "shared::cluster"))
+    for store in stores:
+        if not ("global" in flags if store.reach.shared else only_shared):
+            same_epoch = (
+                event.epochs is store.event.epochs and event.warp_epoch == store.event.warp_epoch
+            )
+            store.threads &= ~event.threads if same_epoch else 0
+
+
+def _async_reads(event: Event) -> list[Reach]:
+    if "*bulk" in traits(event.step.match):
+        return [each for each in event.reaches if each.touch.reads and not each.touch.writes]
+    # A descriptor's low 14 bits count the 16-byte rows to the start of its matrix.
+    descriptors = [value for name, value in event.values.items() if name.endswith("_desc")]
+    return [
+        Reach(
+            _MATRIX,
+            Value(each.at(lowest(event.threads)) % 2**14 * 16, base=each.base),
+            128,
+            event.threads,
+        )
+        for each in descriptors
+        if each.base and not each.terms
+    ]

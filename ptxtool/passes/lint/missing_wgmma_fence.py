@@ -1,0 +1,80 @@
+"""S007: missing wgmma fence."""
+
+from collections.abc import Iterator
+
+from ptxtool.passes.analysis.block.events import ANYTHING, Event
+from ptxtool.passes.analysis.block.groups import fragments
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+
+@rule("S007", Severity.WARNING)
+def missing_wgmma_fence(function: Analyses) -> Iterator[Finding]:
+    """A `wgmma.mma_async` with no `wgmma.fence` since its registers were last touched.
+
+    The fence is needed before the first one, and between any other access to the accumulator or to a
+    fragment of A and the next one. Multiplications of one shape may follow each other without it.
+
+    Example:
+    ```ptx
+    .reg .f32 %d<4>;
+    .reg .b64 %a;
+    .global .align 16 .f32 sums[4];
+    .global .b64 descriptor;
+    ld.global.b64 %a, [descriptor];
+    ld.global.v4.f32 {%d0, %d1, %d2, %d3}, [sums];
+    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16
+        {%d0, %d1, %d2, %d3}, %a, %a, 1, 1, 1, 0, 0;
+    wgmma.commit_group.sync.aligned;
+    wgmma.wait_group.sync.aligned 0;
+    st.global.f32 [sums], %d0;
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .f32 %d<4>;
+    .reg .b64 %a;
+    .global .align 16 .f32 sums[4];
+    .global .b64 descriptor;
+    ld.global.b64 %a, [descriptor];
+    ld.global.v4.f32 {%d0, %d1, %d2, %d3}, [sums];
+    wgmma.fence.sync.aligned;
+    wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16
+        {%d0, %d1, %d2, %d3}, %a, %a, 1, 1, 1, 0, 0;
+    wgmma.commit_group.sync.aligned;
+    wgmma.wait_group.sync.aligned 0;
+    st.global.f32 [sums], %d0;
+    ```
+    """
+    compiled = function.whole.compiled
+    for trace in function.traces:
+        fenced, touched = 0, dict[str, Event]()
+        for event in trace.events:
+            if event.name in ("wgmma.fence", ANYTHING):
+                fenced |= event.threads
+                touched.clear()
+            elif event.name == "wgmma.mma_async":
+                earlier = (touched[name] for name in fragments(event) if name in touched)
+                last = next(
+                    (
+                        e.step
+                        for e in earlier
+                        if e.threads & event.threads and e.calls == event.calls
+                    ),
+                    None,
+                )
+                if last or event.threads & ~fenced:
+                    yield Finding(
+                        event.step,
+                        "there is no `wgmma.fence` between this and the last access to its registers",
+                        "put `wgmma.fence.sync.aligned;` just before it",
+                        (last, "one of them is accessed here"),
+                    )
+                    fenced |= event.threads
+                    touched.clear()
+            # A compiler moves what has no side effects across a fence, and ptxas allows for that.
+            elif not (compiled or event.step.asm) or (event.step.match.effects and event.writes):
+                touched.update(
+                    dict.fromkeys(
+                        event.writes if compiled else (*event.reads, *event.writes), event
+                    )
+                )

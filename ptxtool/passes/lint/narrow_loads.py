@@ -1,0 +1,75 @@
+"""O009: narrow loads."""
+
+from bisect import bisect
+from collections.abc import Iterator
+
+from ptxtool.diagnostics import plural
+from ptxtool.ir import Space
+from ptxtool.isa import Effect
+from ptxtool.passes.analysis.addresses import Access
+from ptxtool.passes.analysis.definitions import names_in
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
+
+
+@rule("O009", Severity.NOTE)
+def narrow_loads(function: Analyses) -> Iterator[Finding]:
+    """Loads of neighbouring elements that could be one vector load.
+
+    One load of 8 or 16 bytes costs less than several narrow ones, if its address is aligned to its size.
+
+    Example:
+    ```ptx
+    .reg .f32 %x, %y;
+    .global .align 8 .f32 point[2];
+    ld.global.f32 %x, [point];
+    ld.global.f32 %y, [point+4];
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .f32 %x, %y;
+    .global .align 8 .f32 point[2];
+    ld.global.v2.f32 {%x, %y}, [point];
+    ```
+    """
+    runs: dict[object, dict[int, Access]] = {}
+    fences = [at for at, _ in function.instructions("*write", "*orders", "call")]
+    for access in function.addresses.accesses:
+        match, (origin, offset, _) = access.step.match, access.place
+        plain = match.name == "ld" and match.effects is Effect.READS and not access.step.guard
+        if (
+            plain
+            and origin
+            and match.types[-1].size == access.touch.size
+            and access.touch.space in _SPACES
+        ):
+            name = names_in(access.step.operands[1])[0]
+            stretch = function.flow.block_of[access.at], bisect(fences, access.at)
+            key = match, stretch, name, *function.definitions.reaching(name, access.at)[:4]
+            runs.setdefault(key, {})[offset + access.displacement] = access
+    for run in runs.values():
+        for offset in sorted(run):
+            count = _width(run, offset) if offset in run else 1
+            if count > 1:
+                step = run[offset].touch.size
+                first, *rest = [run.pop(offset + at * step) for at in range(count)]
+                size = count * first.touch.size
+                yield Finding(
+                    first.step,
+                    f"this and {plural(len(rest), 'more load')} read {size} consecutive bytes",
+                    f"use one `.v{count}` load, if the address is aligned to {size} bytes",
+                    *[(each.step, "loaded here") for each in rest],
+                )
+
+
+def _width(run: dict[int, Access], offset: int) -> int:
+    """How many loads from an offset on can be one, by what is known of the alignment."""
+    size, (origin, _, stride) = run[offset].touch.size, run[offset].place
+    alignment = origin.variable.alignment if origin and origin.variable else 16
+    for count in (4, 2):
+        aligned = not any(each % (count * size) for each in (offset, stride, alignment))
+        if aligned and all(offset + at * size in run for at in range(count)):
+            return count
+    return 1

@@ -1,0 +1,74 @@
+"""A001: offset out of bounds."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ptxtool.ir import Integer, Variable
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+from ptxtool.passes.program import Step
+
+if TYPE_CHECKING:
+    from ptxtool.passes.analysis.block.events import Event, Trace
+
+
+@rule("A001", Severity.WARNING)
+def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
+    """An access that lies outside its variable.
+
+    It reaches a neighbour, or faults. The offset is a constant, or follows from the thread's index in a
+    kernel that has `.reqntid`, or from a loop with constant bounds.
+
+    Example:
+    ```ptx
+    .reg .f32 %v;
+    .shared .f32 row[64];
+    ld.shared.f32 %v, [row+256];
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .f32 %v;
+    .shared .f32 row[64];
+    ld.shared.f32 %v, [row+252];
+    ```
+    """
+    varying = False
+    for step, _, touch, (origin, offset, stride), displacement in function.accesses:
+        if not origin or not (variable := origin.variable) or origin.misread:
+            continue
+        offset, size = offset + displacement, variable.size
+        varying |= bool(stride and size)
+        width = touch.size
+        if touch.sized_by is not None:
+            stated = step.operands[touch.sized_by]
+            width = stated.value if isinstance(stated, Integer) and len(step.operands) < 5 else 1
+            width *= step.match.name != "cp.async" or touch.writes or len(step.operands) == 3
+        if not stride and size and width and not 0 <= offset <= size - width:
+            yield _finding(step, variable, offset, width, "this")
+    for trace in function.traces if varying or "call" in function.names else ():
+        for event in trace.events:
+            if event.reaches and not any(split.guessed for split in event.splits):
+                yield from _by_thread(trace, event)
+
+
+def _by_thread(trace: "Trace", event: "Event") -> Iterator[Finding]:
+    from ptxtool.passes.analysis.block.overlap import out_of_bounds
+
+    reach = event.reaches[0]
+    thread = out_of_bounds(trace.block, reach)
+    shown = trace.block.exact or (
+        thread == 0 and trace.block.warps_known and not trace.block.size_is_read
+    )
+    if thread is not None and reach.address.base and shown:
+        yield _finding(
+            event.step, reach.address.base, reach.address.at(thread), reach.size, f"thread {thread}"
+        )
+
+
+def _finding(step: Step, variable: Variable, offset: int, width: int, who: str) -> Finding:
+    return Finding(
+        step,
+        f"{who} touches bytes {offset} to {offset + width - 1} of `{variable.name}`, which has {variable.size}",
+        f"offsets count bytes: keep this one between 0 and {max(variable.size - width, 0)}, or enlarge the variable",
+        (variable, "declared here"),
+    )

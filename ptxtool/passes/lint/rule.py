@@ -1,0 +1,50 @@
+"""What a lint rule is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from ptxtool.diagnostics import Diagnostic, Related, Rule, Severity, Span
+from ptxtool.ir import Node
+from ptxtool.passes.analysis.unit import Analyses
+from ptxtool.passes.program import Step
+
+__all__ = ["Analyses", "Check", "Finding", "Severity", "rule"]
+
+
+def _span(place: Step | Node) -> Span:
+    return place.instruction.span if isinstance(place, Step) else place.span
+
+
+class Finding:
+    """What is wrong at a place, how to fix it, and the other places that explain it, if known."""
+
+    def __init__(
+        self, place: Step | Node, message: str, help: str, *related: tuple[Step | Node | None, str]
+    ) -> None:
+        self.span, self.message, self.help = _span(place), message, help
+        self.related = tuple(
+            Related(_span(at), text) for at, text in related if at and at is not place
+        )
+
+
+class Check:
+    """A rule, and the function that looks for it in one routine."""
+
+    def __init__(
+        self, code: str, severity: Severity, find: Callable[[Analyses], Iterator[Finding]]
+    ) -> None:
+        self.rule = Rule(code, find.__name__.replace("_", "-"), severity, find.__doc__ or "")
+        self._find = find
+
+    def run(self, function: Analyses) -> Iterator[Diagnostic]:
+        """The rule's findings in a routine."""
+        for each in self._find(function):
+            yield Diagnostic(self.rule, each.span, each.message, each.help, related=each.related)
+
+
+def rule(
+    code: str, severity: Severity
+) -> Callable[[Callable[[Analyses], Iterator[Finding]]], Check]:
+    """Make a function a rule. Its name is the rule's, and its docstring the documentation."""
+    return lambda find: Check(code, severity, find)

@@ -1,0 +1,82 @@
+"""S012: tensor memory leak."""
+
+from collections.abc import Iterator
+
+from ptxtool.passes.analysis.block.events import ANYTHING, Event
+from ptxtool.passes.analysis.block.values import Block
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+
+@rule("S012", Severity.WARNING)
+def tensor_memory_leak(function: Analyses) -> Iterator[Finding]:
+    """Tensor memory that is not freed before the kernel ends.
+
+    Every column from `tcgen05.alloc` must go back through `tcgen05.dealloc`, on every path.
+
+    Example:
+    ```ptx
+    .version 8.6
+    .target sm_100a
+    .address_size 64
+    .entry example() .reqntid 32
+    {
+        .reg .b32 %t, %v;
+        .shared .b32 slot;
+        tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [slot], 32;
+        ld.shared.b32 %t, [slot];
+    }
+    ```
+
+    Use instead:
+    ```ptx
+    .version 8.6
+    .target sm_100a
+    .address_size 64
+    .entry example() .reqntid 32
+    {
+        .reg .b32 %t, %v;
+        .shared .b32 slot;
+        tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [slot], 32;
+        ld.shared.b32 %t, [slot];
+        tcgen05.dealloc.cta_group::1.sync.aligned.b32 %t, 32;
+    }
+    ```
+    """
+    freeing = {event.step for trace in function.traces for event in trace.named("tcgen05.dealloc")}
+    written = {step for _, step in function.instructions("tcgen05.dealloc")}
+    never = "tcgen05.dealloc" not in function.names
+    for trace in function.traces:
+        allocs, frees = trace.named("tcgen05.alloc"), trace.named("tcgen05.dealloc")
+        # A dealloc that no trace reaches may be for a warp that the guessed block does not have.
+        seen = (trace.block.exact or (freeing and written <= freeing)) and not trace.named(ANYTHING)
+        if not allocs or not (never or (seen and trace.whole)):
+            continue
+        taken, given = _columns(trace.block, allocs), _columns(trace.block, frees)
+        if (
+            never
+            or (taken and given is not None and given < taken and trace.block.exact)
+            or not frees
+        ):
+            how = (
+                "is never freed"
+                if never
+                else "is not all freed"
+                if frees
+                else "is not freed on every path"
+            )
+            yield Finding(
+                allocs[-1].step,
+                f"this tensor memory {how}",
+                "free it with `tcgen05.dealloc`, with the same number of columns, before every exit",
+                (trace.end, "the kernel can end here"),
+            )
+
+
+def _columns(block: Block, events: list[Event]) -> int | None:
+    """How many columns the events name in all, each warp counting for itself."""
+    total = 0
+    for event in events:
+        if (columns := event.number("nCols")) is None:
+            return None
+        total += columns * sum(bool(warp & event.threads) for warp in block.warps)
+    return total

@@ -1,0 +1,81 @@
+"""S010: uninitialised mbarrier."""
+
+from collections.abc import Iterator
+
+from ptxtool.passes.analysis.block.events import ANYTHING, Event
+from ptxtool.passes.analysis.block.mbarriers import Slot, mbarriers, slots
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+from ptxtool.passes.program import Step
+
+
+@rule("S010", Severity.WARNING)
+def uninitialised_mbarrier(function: Analyses) -> Iterator[Finding]:
+    """An mbarrier is used that nothing has initialised.
+
+    Shared memory starts with whatever was left in it. An mbarrier is valid from its `mbarrier.init`
+    until its `mbarrier.inval`.
+
+    Example:
+    ```ptx
+    .reg .pred %p;
+    .reg .b32 %t;
+    .shared .align 8 .b64 gate;
+    mov.u32 %t, %tid.x;
+    setp.eq.u32 %p, %t, 0;
+    bar.sync 0;
+    mbarrier.arrive.shared.b64 _, [gate];
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .pred %p;
+    .reg .b32 %t;
+    .shared .align 8 .b64 gate;
+    mov.u32 %t, %tid.x;
+    setp.eq.u32 %p, %t, 0;
+    @%p mbarrier.init.shared.b64 [gate], 128;
+    bar.sync 0;
+    mbarrier.arrive.shared.b64 _, [gate];
+    ```
+    """
+    written = {step for _, step in function.instructions("mbarrier.init", "call")}
+    for trace in function.traces:
+        block, inits = trace.block, trace.named("mbarrier.init")
+        # An init that this trace passed by may be for threads, or for data, that it did not have.
+        ran = {step for event in inits for step in (event.step, *event.calls)}
+        ran |= {step for event in trace.events for step in event.calls}
+        unsure = any(e.guessed or not e.reaches or not slots(block, e.reaches[0]) for e in inits)
+        if unsure or not _all_ran(function, written - ran):
+            continue
+        later = {slot: e for e in inits for slot in slots(block, e.reaches[0])}
+        state: dict[Slot, Event] = {}
+        for event in trace.events:
+            if event.name == ANYTHING:
+                break
+            for slot in mbarriers(block, event):
+                last = state.get(slot)
+                if event.name == "mbarrier.init" or (last and event.name == "mbarrier.inval"):
+                    state[slot] = event
+                elif last and last.name == "mbarrier.inval" and event.threads & last.threads:
+                    yield _finding(
+                        event, slot, "after `mbarrier.inval`", (last.step, "it ends here")
+                    )
+                elif not last and (slot not in later or event.threads & later[slot].threads):
+                    init = later[slot].step if slot in later else None
+                    when = "before it is initialised" if init else "but never initialised"
+                    yield _finding(event, slot, when, (init, "the init comes only here"))
+                    state[slot] = event
+
+
+def _all_ran(function: Analyses, passed_by: set[Step]) -> bool:
+    calls = function.whole.calls
+    callees = [
+        calls.target(step) if step.match.name == "call" else function.routine for step in passed_by
+    ]
+    return not any(each and "mbarrier.init" in calls.instructions[each] for each in callees)
+
+
+def _finding(event: Event, slot: Slot, when: str, related: tuple[Step | None, str]) -> Finding:
+    name = f"{slot[0].name}+{slot[1]}" if slot[1] else slot[0].name
+    advice = "have one thread run `mbarrier.init` on it first, and then `bar.sync`"
+    return Finding(event.step, f"the mbarrier at `{name}` is used {when}", advice, related)

@@ -1,0 +1,170 @@
+"""S004: unordered shared access."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ptxtool.passes.analysis.block.events import Event, Reach, Trace
+from ptxtool.passes.analysis.block.operations import STRONG
+from ptxtool.passes.analysis.block.overlap import (
+    by_address,
+    real_threads,
+    unordered,
+)
+from ptxtool.passes.analysis.block.values import WARP, Block, Spread
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+from ptxtool.passes.program import Step
+
+_ACCESSES = frozenset(
+    {
+        "ld",
+        "st",
+        "atom",
+        "red",
+        "ldmatrix",
+        "stmatrix",
+        "cp.async",
+        "cp.async.bulk",
+        "cp.async.bulk.tensor",
+    }
+)
+_REMEMBERED = 32
+"""How many of the latest reads, and of the latest writes, an access is compared with."""
+
+
+class _Race(NamedTuple):
+    """Thread `one` of an earlier access meets thread `other` of a later one."""
+
+    earlier: Event
+    first: Reach
+    later: Event
+    second: Reach
+    one: int
+    other: int
+
+    @property
+    def far(self) -> bool:
+        return self.one // WARP != self.other // WARP
+
+    @property
+    def overwrites(self) -> bool:
+        return self.earlier.name == self.later.name == "st"
+
+    @property
+    def harmful(self) -> bool:
+        events = self.earlier, self.later
+        marked = [not STRONG.isdisjoint(each.step.match.flags) for each in events]
+        if all(
+            flag or each.name in ("atom", "red") for flag, each in zip(marked, events, strict=True)
+        ):
+            return False
+        if any(marked) and not self.far:
+            return False
+        if not self.overwrites:
+            return True
+        values = [each.values.get("b") for each in events]
+        if values[0] is None or values[1] is None or any(each.guessed for each in events):
+            return False
+        if self.earlier is not self.later and values[0].terms != values[1].terms:
+            return not any(atom.murky for each in values if each for atom, _ in each.terms)
+        apart = Spread.AMONG_WARPS if self.far else Spread.WITHIN_A_WARP
+        varies = any(atom.spread >= apart and not atom.murky for atom, _ in values[0].terms)
+        whole_warps = self.later.threads.bit_count() >= WARP and not self.second.address.table
+        return values[0].at(self.one) != values[1].at(self.other) or (varies and whole_warps)
+
+
+@rule("S004", Severity.WARNING)
+def unordered_shared_access(function: Analyses) -> Iterator[Finding]:
+    """Two threads use the same shared memory, one of them to write, with no barrier between.
+
+    Which comes first is left to chance. A fence is not enough, and lanes of one warp need
+    `bar.warp.sync`. Atomic and volatile accesses may meet each other, and threads may all store the
+    same value.
+
+    Example:
+    ```ptx
+    .reg .b32 %t, %a, %v;
+    .shared .align 4 .b8 tile[512];
+    mov.u32 %t, %tid.x;
+    mov.u32 %a, tile;
+    mad.lo.u32 %a, %t, 4, %a;
+    st.shared.u32 [%a], %t;
+    ld.shared.u32 %v, [tile];
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .b32 %t, %a, %v;
+    .shared .align 4 .b8 tile[512];
+    mov.u32 %t, %tid.x;
+    mov.u32 %a, tile;
+    mad.lo.u32 %a, %t, 4, %a;
+    st.shared.u32 [%a], %t;
+    bar.sync 0;
+    ld.shared.u32 %v, [tile];
+    ```
+    """
+    for trace in function.traces if function.whole.has_shared_memory else ():
+        races = list(_races(trace))
+        # Warps that overwrite each other may only show that the guessed block is too large.
+        crowded = not trace.block.exact and any(race.overwrites and race.far for race in races)
+        told: set[Step] = set()
+        for race in races:
+            if race.harmful and not (crowded and race.far) and race.earlier.step not in told:
+                told.add(race.earlier.step)
+                yield _finding(race)
+
+
+def _races(trace: Trace) -> Iterator[_Race]:
+    block, real = trace.block, real_threads(trace.block, trace.events)
+    reads: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
+    writes: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
+    epochs = None
+    for event in trace.events:
+        if event.epochs is not epochs:
+            epochs = event.epochs
+            for kept in (reads, writes):
+                while kept and epochs.keys().isdisjoint(kept[0][0].epochs):
+                    kept.popleft()
+        for reach in event.reaches if event.name in _ACCESSES else ():
+            if not reach.shared or (reach.touch.position and event.name.startswith("cp")):
+                continue
+            if real != block.all:
+                reach = reach._replace(threads=reach.threads & real)
+            copies = event.name.startswith("cp")
+            rivals = reads if copies else (*writes, *reads) if reach.touch.writes else writes
+            for earlier, first in rivals:
+                if first.address.base is reach.address.base:
+                    for pair in unordered(block, earlier, first, event, reach):
+                        yield _Race(earlier, first, event, reach, *pair)
+            if event.name == "st":
+                yield from _collisions(block, event, reach)
+            if not copies:
+                (writes if reach.touch.writes else reads).append((event, reach))
+
+
+def _collisions(block: Block, event: Event, reach: Reach) -> Iterator[_Race]:
+    """Threads that store to one address in one step."""
+    key = _collisions, reach.address.table, reach.threads
+    if key not in block.memo:
+        crowds = [each for each in by_address(block, reach).values() if each & each - 1]
+        block.memo[key] = block.members(crowds[0]) if crowds else []
+    crowd = block.memo[key]
+    assert isinstance(crowd, list)
+    for other in {*crowd[1:2], *crowd[-1:]} if reach.address.settled else ():
+        yield _Race(event, reach, event, reach, crowd[0], other)
+
+
+def _finding(race: _Race) -> Finding:
+    variable = race.second.address.base
+    assert variable
+    did, does = ("writes" if each.touch.writes else "reads" for each in (race.first, race.second))
+    if race.earlier is race.later:
+        message = f"threads {race.one} and {race.other} store different values to one place in `{variable.name}`"
+        return Finding(race.later.step, message, "let one thread store, or use `atom` or `red`")
+    return Finding(
+        race.later.step,
+        f"thread {race.other} {does} a part of `{variable.name}` that thread {race.one} {did}, with no barrier between",
+        "put a `bar.sync` between the two, where every thread reaches it",
+        (race.earlier.step, f"thread {race.one} {did} it here"),
+    )

@@ -1,0 +1,34 @@
+"""O001: unused register."""
+
+from collections.abc import Iterator
+
+from ptxtool.ir import Space, Variable, walk
+from ptxtool.passes.analysis.definitions import names_in
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+
+@rule("O001", Severity.NOTE)
+def unused_register(function: Analyses) -> Iterator[Finding]:
+    """A register that is declared and never used.
+
+    A range such as `%r<8>` counts only if none of it is used.
+
+    Example:
+    ```ptx
+    .reg .b32 %t, %spare;
+    mov.u32 %t, %tid.x;
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .b32 %t;
+    mov.u32 %t, %tid.x;
+    ```
+    """
+    symbols = function.routine.symbols
+    operands = (each for step in function.steps for each in (*step.operands, step.guard) if each)
+    used = {id(symbols.get(name)) for operand in operands for name in names_in(operand)}
+    for each in walk(function.function.body or []):
+        if isinstance(each, Variable) and each.space is Space.REG and id(each) not in used:
+            name = each.name if each.count is None else f"{each.name}<{each.count}>"
+            yield Finding(each, f"`{name}` is never used", "remove the declaration")

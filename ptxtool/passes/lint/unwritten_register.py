@@ -1,0 +1,129 @@
+"""D001: unwritten register."""
+
+from collections.abc import Iterator
+
+from ptxtool.ir import Address, Integer
+from ptxtool.passes.analysis.definitions import names_in
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+from ptxtool.passes.program import Step
+
+_NEARBY = 64
+
+
+@rule("D001", Severity.WARNING)
+def unwritten_register(function: Analyses) -> Iterator[Finding]:
+    """A register is read that, on some path, nothing has written.
+
+    Registers have no initial value. A read under the same condition as the write, or a stricter one, is
+    fine, and so is a copy that is never used. Compilers leave unwritten what they know not to matter, so
+    in their output only a register that decides a branch or an address, and is written nowhere, counts.
+
+    Example:
+    ```ptx
+    .reg .pred %p;
+    .reg .b32 %t, %v;
+    .global .b32 cell;
+    mov.u32 %t, %tid.x;
+    setp.lt.u32 %p, %t, 100;
+    @%p ld.global.u32 %v, [cell];
+    st.global.u32 [cell], %v;
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .pred %p;
+    .reg .b32 %t, %v;
+    .global .b32 cell;
+    mov.u32 %t, %tid.x;
+    setp.lt.u32 %p, %t, 100;
+    mov.u32 %v, 0;
+    @%p ld.global.u32 %v, [cell];
+    st.global.u32 [cell], %v;
+    ```
+    """
+    definitions, flow = function.definitions, function.flow
+    told = {each.name for each in function.function.parameters}
+    for block, exposed in enumerate(definitions.exposed):
+        names = exposed.difference(definitions.writers) if function.whole.compiled else exposed
+        suspects = {
+            n
+            for n in names - told
+            if definitions.is_register(n) and not definitions.always_written(n, block)
+        }
+        for index in flow.blocks[block] if suspects else ():
+            step = function.steps[index]
+            for name in [each for each in definitions.reads[index] if each in suspects]:
+                if name not in told and (finding := _judge(function, index, name)):
+                    told.add(name)
+                    yield finding
+            if not step.guard:
+                suspects.difference_update(definitions.writes[index])
+
+
+def _judge(function: Analyses, index: int, name: str) -> Finding | None:
+    step, writers = function.steps[index], function.definitions.writers.get(name, ())
+    if not _matters(function, step, name):
+        return None
+    uses: list[Step | None] = [None]
+    if _only_passes_on(function, index, name):
+        uses = list(_uses(function, index))
+    for use in uses:
+        if miss := function.paths.miss(index, writers, given=use):
+            how = "on some path, nothing has" if writers else "nothing has"
+            return Finding(
+                step,
+                f"`{name.partition('#')[0]}` is read, but {how} written it",
+                "give it a value first, with a `mov` that always runs",
+                (miss.skip, "the write can be missed here"),
+                (
+                    function.steps[writers[0]] if writers and not miss.skip else None,
+                    "it is written only later",
+                ),
+            )
+    return None
+
+
+def _matters(function: Analyses, step: Step, name: str) -> bool:
+    if function.whole.compiled:
+        addresses = [each for each in step.operands if isinstance(each, Address)]
+        return any(name in names_in(each) for each in (*addresses, step.guard) if each)
+    if step.match.name == "wgmma.mma_async" and name in names_in(step.operands[0]):
+        scale = step.operand("scale_d")
+        return isinstance(scale, Integer) and scale.value != 0
+    # A shuffle reads the register in another lane, which may have written it.
+    return step.match.name != "shfl" or name not in function.definitions.writers
+
+
+def _only_passes_on(function: Analyses, index: int, name: str) -> bool:
+    """Whether a step only computes other registers, so that it is their use which counts."""
+    step, writes = function.steps[index], function.definitions.writes[index]
+    results = {each.name for each in function.function.results}
+    pure = not step.match.effects and not step.guard and name not in writes
+    return pure and bool(writes) and results.isdisjoint(writes) and step.match.name != "selp"
+
+
+def _uses(function: Analyses, index: int) -> Iterator[Step | None]:
+    """Each step that a result goes into. One whose guard cannot be relied on is given as none."""
+    definitions, flow = function.definitions, function.flow
+    block, names = flow.block_of[index], set(definitions.writes[index])
+    stop = min(flow.blocks[block].stop, index + _NEARBY)
+    for later in range(index + 1, stop):
+        step = function.steps[later]
+        if not names.isdisjoint(definitions.reads[later]):
+            if not _only_passes_on(function, later, "") or step.match.name == "setp":
+                guard = names_in(step.guard) if step.guard else []
+                settled = all(index > max(definitions.writers.get(each, [index])) for each in guard)
+                if not guard or names.issuperset(guard):
+                    yield None
+                elif settled:
+                    yield step
+                continue
+            names.update(definitions.writes[later])
+        elif not step.guard:
+            names.difference_update(definitions.writes[later])
+    copy = function.steps[index].match.name == "mov"
+    following = flow.post_dominator.get(block, flow.exit)
+    if following != flow.exit and not names.isdisjoint(definitions.exposed[following]):
+        yield None
+    elif not copy and not names.isdisjoint(definitions.lasting) or stop < flow.blocks[block].stop:
+        yield None

@@ -1,0 +1,80 @@
+"""A003: wrong state space."""
+
+from collections.abc import Iterator
+
+from ptxtool.ir import Space
+from ptxtool.passes.analysis.addresses import Origin, window
+from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+
+@rule("A003", Severity.WARNING)
+def wrong_state_space(function: Analyses) -> Iterator[Finding]:
+    """An address of one state space is used as an address of another.
+
+    `mov` gives a variable's address within its own space, `cvta` makes that generic, and `cvta.to`
+    turns it back. An instruction that names no space takes a generic address.
+
+    Example:
+    ```ptx
+    .reg .b64 %a;
+    .shared .b32 cell;
+    mov.u64 %a, cell;
+    st.u32 [%a], 1;
+    ```
+
+    Use instead:
+    ```ptx
+    .reg .b64 %a;
+    .shared .b32 cell;
+    mov.u64 %a, cell;
+    cvta.shared.u64 %a, %a;
+    st.u32 [%a], 1;
+    ```
+    """
+    if "isspacep" in function.names:
+        return
+    for step, _, touch, (origin, _, _), _ in function.accesses:
+        if not origin or not origin.space or not origin.made:
+            continue
+        if not origin.misread and _fits(origin, touch.space):
+            continue
+        # LLVM reads variadic arguments so, and relies on the upper bits being dropped.
+        if function.whole.compiled and origin.space is touch.space is Space.LOCAL:
+            continue
+        has = (
+            f"a generic address of `.{origin.space}` memory"
+            if origin.generic
+            else f"a `.{origin.space}` address"
+        )
+        if misread := origin.misread:
+            wanted = (
+                Space.GENERIC
+                if misread.match.name == "cvta.to" and window(misread) is origin.space
+                else window(misread)
+            )
+            step, advice = misread, f"remove this conversion, or make it one for `.{origin.space}`"
+        else:
+            wanted, advice = touch.space, _advice(origin, touch.space)
+        kind = "generic" if wanted is Space.GENERIC else f"`.{wanted}`"
+        message = f"`{step.match.spelling}` is for a {kind} address, but is given {has}"
+        yield Finding(step, message, advice, (origin.made, "the address is made here"))
+
+
+def _fits(origin: Origin, space: Space) -> bool:
+    if origin.space is Space.GLOBAL:
+        return space in (Space.GLOBAL, Space.GENERIC)
+    return space is (Space.GENERIC if origin.generic else origin.space)
+
+
+def _advice(origin: Origin, space: Space) -> str:
+    if space is Space.GENERIC:
+        return f"add `.{origin.space}` to the instruction, or convert the address with `cvta.{origin.space}`"
+    if space is origin.space:
+        return (
+            f"drop `.{space}` from the instruction, or convert the address with `cvta.to.{space}`"
+        )
+    return (
+        "name no space in the instruction"
+        if origin.generic
+        else f"use `.{origin.space}` in the instruction"
+    )
