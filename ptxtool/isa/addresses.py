@@ -43,7 +43,8 @@ def judge_address(judge: Judge, operand: Operand) -> None:
     if isinstance(operand, Real) and slot.allows >= {"unbracketed", "unchecked"}:
         return
     if not isinstance(operand, Address):
-        help = f"write `[{operand}]`" if isinstance(operand, Name | Offset) else None
+        parts = ", ".join([str(operand), *(each.name for each in slot.rest)])
+        help = f"write `[{parts}]`" if isinstance(operand, Name | Offset) else None
         raise judge.wrong_kind("an address in brackets", operand, help)
     if len(operand.rest) != len(slot.rest):
         names = ", ".join(each.name for each in (slot, *slot.rest))
@@ -77,7 +78,8 @@ def _base_register(
     judge: Judge, base: Name | Placeholder, symbol: Variable | SpecialRegister
 ) -> None:
     actual, allows = symbol.type, judge.slot.allows
-    if "unchecked" in allows and actual.kind is not Kind.PREDICATE:
+    scalar = isinstance(symbol, Variable) and (not symbol.vector or base.selector)
+    if scalar and "unchecked" in allows:
         return
     if not actual.is_integer or actual.bits > 64 or symbol.vector or base.selector:
         text = f"an address must be an integer, but `{base}` is `{actual}`"

@@ -111,16 +111,22 @@ class Condition(NamedTuple):
         if self.text[0] != ".":
             return describe_witness(self.text)
         if "==" in self.text:
-            return "`{}` the same as `{}`".format(*self.text.split("=="))
+            return "its {} the same as its {}".format(*map(_role, self.text.split("==")))
         if "=" in self.text:
             place, values = self.text.split("=")
-            return f"{listing(values.split('|'))} as its `{place}`"
+            return f"{listing(values.split('|'))} as its {_role(place)}"
         return listing(f".{v}" for word in _dotted(self.text) for v in places.get(word, [word]))
 
 
+_TYPE_PLACES = {".dtype": "first type", ".stype": "source type", ".ctype": "last type"}
+_TYPE_PLACES |= {".atype": "type for `a`", ".btype": "type for `b`"}
 _KINDS = {"imm": "a constant", "reg": "a register", "sink": "`_`", "vector": "a vector"}
 _KINDS |= {"several": "a vector of several", "unbracketed": "an address without brackets"}
 _KINDS |= {"symbol": "a variable", **{str(space): f"a `.{space}` variable" for space in Space}}
+
+
+def _role(place: str) -> str:
+    return _TYPE_PLACES.get(place, f"`{place}`")
 
 
 def describe_witness(witness: str) -> str:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from ptxtool.diagnostics import Rule, listing, nearest
+from ptxtool.diagnostics import listing, nearest, plural
 from ptxtool.ir import TYPES
 from ptxtool.isa import rules
-from ptxtool.isa.condition import Facts, describe_witness
-from ptxtool.isa.form import Constraint, Form, Place
+from ptxtool.isa.constraints import broken_constraint
+from ptxtool.isa.form import Form, Place
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.spelling import open_places, placings, readings, significant
+from ptxtool.isa.nearest import closest, sort_of, type_places
+from ptxtool.isa.spelling import order_class, placings, readings
 from ptxtool.isa.table import forms_of, instruction_names, name_of
+
+_ORDINALS = ("first", "second", "third", "fourth", "fifth")
+_MOST_LISTED = 12
+_UNTYPED = frozenset({"mov", "ld", "st", "ldu", "selp", "shfl", "and", "or", "xor", "not", "shl"})
 
 
 def _dotted(words: Iterable[str]) -> str:
@@ -72,10 +76,16 @@ def _incomplete_name(name: str | None, words: list[str]) -> Mismatch | None:
             return Mismatch(rules.MODIFIER_CONFLICT, message, help, replacement=spelling)
         missing.append((absent[0], spelling))
     # Another instruction that happens to fit is no explanation of a modifier that is misused.
-    if not missing or (name and len(missing) == 1 and _closest(name, words).cost < 2):
+    if not missing or (name and len(missing) == 1 and _is_near(name, words)):
         return None
     message = f"`{'.'.join(words)}` needs {_dotted(word for word, _ in missing)}"
     return Mismatch(rules.MISSING_MODIFIER, message, f"for example `{missing[0][1]}`")
+
+
+def _is_near(name: str, words: list[str]) -> bool:
+    """Whether one modifier more or less would make the spelling fit."""
+    attempt = closest(name, words)
+    return attempt.cost < 2 and len(attempt.extra) + len(attempt.missing) < 2
 
 
 def _unknown_instruction(words: list[str]) -> Mismatch:
@@ -101,111 +111,87 @@ def _unknown_modifier(name: str, words: list[str]) -> Mismatch | None:
         if word in TYPES:
             types = _dotted(each for each in known if each in TYPES)
             help = f"it takes {types}" if types else "it takes no type"
+            bits = f"b{TYPES[word].bits}"
+            if bits in known and name in _UNTYPED:
+                help = f"it works on plain bits: use `.{bits}`"
             message = f"`{name}` does not take the type `.{word}`"
             return Mismatch(rules.INSTRUCTION_TYPE, message, help, word=index)
         longer = [other for other in _relatives(words[0]) if other.startswith(f"{name}.")]
         choices = [*known, *(other[len(name) + 1 :].partition(".")[0] for other in longer)]
-        others = _dotted(each for each in choices if each not in TYPES)
-        help = f"it takes {others}" if others else "remove it"
-        if close := nearest(word, choices):
-            help = f"did you mean `.{close}`?"
-        message = f"`{name}` has no modifier `.{word}`"
+        message, help = f"`{name}` has no modifier `.{word}`", _other_modifier(name, word, choices)
         return Mismatch(rules.UNKNOWN_MODIFIER, message, help, word=index)
     return None
 
 
-class _Attempt(NamedTuple):
-    """How nearly a form fits. `extra` holds the indices of the words that found no place."""
-
-    cost: int
-    form: Form
-    filled: dict[int, str]
-    extra: list[int]
-    missing: list[Place]
-
-
-def _attempt(form: Form, words: list[str]) -> _Attempt:
-    first = form.name.count(".") + 1
-    filled: dict[int, str] = {}
-    extra = []
-    kept = significant(form, words[first:][:64])
-    for index, word in list(enumerate(words))[first:]:
-        if kept[:1] == [word]:
-            del kept[0]
-            place = next(open_places(form, word, filled), None)
-            if place is None:
-                extra.append(index)
-            else:
-                filled[place] = word
-    missing = [p for i, p in enumerate(form.places) if not p.optional and i not in filled]
-    # People are surer of their types than of their other modifiers.
-    cost = sum(2 if words[index] in TYPES else 1 for index in extra)
-    cost += sum(2 if place.values[0] in TYPES else 1 for place in missing)
-    return _Attempt(cost, form, filled, extra, missing)
-
-
-def _closest(name: str, words: list[str]) -> _Attempt:
-    return min((_attempt(form, words) for form in forms_of(name)), key=lambda each: each.cost)
+def _other_modifier(name: str, word: str, choices: list[str]) -> str:
+    """What to write in place of a modifier that the instruction lacks."""
+    kin = [each for each in choices if sort_of(each) == sort_of(word)]
+    if 0 < len(kin) <= _MOST_LISTED:
+        return f"it takes {_dotted(kin)}"
+    if close := nearest(word, choices):
+        return f"did you mean `.{close}`?"
+    others = [each for each in choices if each not in TYPES]
+    if len(others) > _MOST_LISTED:
+        return f"`ptxtool explain {name}` shows the modifiers that it takes"
+    return f"it takes {_dotted(others)}" if others else "remove it"
 
 
 def _nearest_form(name: str, words: list[str]) -> Mismatch:
     """Every modifier is one of the instruction's, but no form has them all and no others."""
-    spelling = ".".join(words)
-    _, form, filled, extra, missing = _closest(name, words)
+    _, form, filled, extra, missing, instead = closest(name, words)
     if not extra and not missing:
         return Mismatch(rules.MODIFIER_CONFLICT, f"`{name}` has too many modifiers")
     if not extra:
-        wanted = missing[0].values
-        rule = rules.INSTRUCTION_TYPE if wanted[0] in TYPES else rules.MISSING_MODIFIER
-        replacement = None
-        if len(missing) == len(wanted) == 1 and wanted[0] == "aligned":
-            replacement = _with_word(form, words, wanted[0])
-        message = f"`{spelling}` needs {_dotted(wanted)}"
-        return Mismatch(rule, message, f"the form is `{form}`", replacement=replacement)
+        return _missing_modifier(form, words, missing)
     index = extra[0]
     word, rest = words[index], ".".join(words[:index] + words[index + 1 :])
-    if word not in TYPES and word in words[:index] and not missing:
+    if word in TYPES:
+        return _misplaced_type(form, words, index, instead)
+    if word in words[:index] and not missing:
         message = f"`.{word}` is written twice"
         return Mismatch(rules.MODIFIER_CONFLICT, message, "remove it", word=index, replacement="")
     for place, other in filled.items():
-        if word not in TYPES and word in form.places[place].values and word != other:
+        if word in form.places[place].values and word != other:
             message = f"`.{word}` cannot be combined with `.{other}`"
             return Mismatch(rules.MODIFIER_CONFLICT, message, "keep one of them", word=index)
-    rule = rules.INSTRUCTION_TYPE if word in TYPES else rules.MODIFIER_CONFLICT
-    help = f"here it takes {_dotted(missing[0].values)}" if missing else f"the form is `{form}`"
-    return Mismatch(rule, f"`.{word}` does not go with `{rest}`", help, word=index)
+    help = "remove it" if readings(rest) else f"the form is `{form}`"
+    if place_for_it := instead or next(iter(missing), None):
+        help = f"here it takes {_dotted(place_for_it.values)}"
+    message = f"`.{word}` does not go with `{rest}`"
+    return Mismatch(rules.MODIFIER_CONFLICT, message, help, word=index)
+
+
+def _missing_modifier(form: Form, words: list[str], missing: list[Place]) -> Mismatch:
+    spelling, wanted = ".".join(words), missing[0].values
+    if wanted[0] not in TYPES:
+        replacement = None
+        if len(missing) == len(wanted) == 1 and wanted[0] == "aligned":
+            replacement = _with_word(form, words, wanted[0])
+        message, help = f"`{spelling}` needs {_dotted(wanted)}", f"the form is `{form}`"
+        return Mismatch(rules.MISSING_MODIFIER, message, help, replacement=replacement)
+    if any(word in TYPES for word in words):
+        return _type_count(form, words, None)
+    message = f"`{spelling}` needs a type"
+    return Mismatch(rules.INSTRUCTION_TYPE, message, f"it takes {_dotted(wanted)}")
+
+
+def _type_count(form: Form, words: list[str], blamed: int | None) -> Mismatch:
+    wanted, given = len(type_places(form)), sum(order_class(word) == "type" for word in words)
+    message = f"`{form.name}` takes {plural(wanted, 'type')} here, but has {given}"
+    return Mismatch(rules.INSTRUCTION_TYPE, message, f"the form is `{form}`", word=blamed)
+
+
+def _misplaced_type(form: Form, words: list[str], index: int, instead: Place | None) -> Mismatch:
+    types = [at for at, word in enumerate(words) if word in TYPES]
+    if instead is None and len(types) != len(type_places(form)):
+        return _type_count(form, words, index)
+    ordinal = dict(zip(types, _ORDINALS, strict=False)).get(index) if len(types) > 1 else None
+    which = f"{ordinal} type" if ordinal else "type"
+    message = f"`{'.'.join(words)}` cannot have `.{words[index]}` as its {which}"
+    help = f"here it takes {_dotted(instead.values)}" if instead else f"the form is `{form}`"
+    return Mismatch(rules.INSTRUCTION_TYPE, message, help, word=index)
 
 
 def _with_word(form: Form, words: list[str], word: str) -> str:
     at = words.index("sync") + 1 if "sync" in words else form.name.count(".") + 1
     return ".".join([*words[:at], word, *words[at:]])
-
-
-def _rule_of(broken: Constraint) -> Rule:
-    """The rule that a broken constraint is reported under."""
-    if any(atom[0] != "." and ":" in atom.removeprefix("is:") for atom in broken.subject.atoms()):
-        return rules.OPERAND_KIND
-    if broken.about_operands:
-        return rules.OPERAND_COUNT
-    return rules.MISSING_MODIFIER if broken.required else rules.MODIFIER_CONFLICT
-
-
-def broken_constraint(spelling: str, form: Form, facts: Facts, broken: Constraint) -> Mismatch:
-    """What a `require` or `forbid` line has against an instruction."""
-    places = {place.name: place.values for place in form.places}
-    condition, reason = broken.line.condition, broken.line.reason
-    causes = condition.witnesses(facts) if condition else []
-    given = " and ".join(map(describe_witness, causes))
-    if broken.required:
-        subject = f"`{form.name}` with {given}" if given else f"`{spelling}`"
-        message = f"{subject} needs {broken.subject.describe(places)}"
-    else:
-        causes = broken.subject.witnesses(facts)
-        what = " together with ".join(map(describe_witness, causes))
-        if condition and not given:
-            given = condition.describe(places)
-        message = f"`{form.name}` cannot have {what or broken.subject.describe(places)}"
-        message += f" with {given}" if given else ""
-    words = spelling.split(".")
-    blamed = [words.index(cause[1:]) for cause in causes if cause[0] == "." and cause[1:] in words]
-    return Mismatch(_rule_of(broken), message, reason, word=blamed[-1] if blamed else None)

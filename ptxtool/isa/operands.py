@@ -25,8 +25,8 @@ def judge_operand(judge: Judge, operand: Operand) -> None:
     """Any operand."""
     slot = judge.slot
     if slot.second and isinstance(operand, Pair):
-        if operand.first == operand.second == Sink():
-            raise judge.wrong_kind("a pair with at least one register", operand)
+        if isinstance(operand.first, Sink | Vector) and isinstance(operand.second, Sink):
+            raise judge.wrong_kind("a pair with a register after the `|`", operand)
         judge_operand(judge._replace(slot=slot.second), operand.second)
         operand = operand.first
     if slot.shape is Shape.ADDRESS:

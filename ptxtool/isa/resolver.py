@@ -8,11 +8,12 @@ from ptxtool.diagnostics import listing
 from ptxtool.ir import Address, Integer, Name, Operand, Pair, Real, Sink, Variable, Vector
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts
+from ptxtool.isa.constraints import broken_constraint
 from ptxtool.isa.form import Form, Pattern
 from ptxtool.isa.judge import Judge, Lookup, is_register
 from ptxtool.isa.match import Effect, Match, Role, Slot
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.misspelling import broken_constraint, misspelling
+from ptxtool.isa.misspelling import misspelling
 from ptxtool.isa.needs import Need
 from ptxtool.isa.operands import judge_operand
 from ptxtool.isa.slots import make_slot
@@ -50,7 +51,9 @@ def resolve(spelling: str, operands: Sequence[Operand], lookup: Lookup = _any_re
                     return match
                 shapes = sum(fault.rule in _SHAPE_RULES for fault in faults)
                 if broken:
-                    faults.insert(0, broken_constraint(spelling, reading.form, facts, broken[0]))
+                    faults.insert(
+                        0, broken_constraint(spelling, reading.form, facts, broken[0], layout)
+                    )
                 failures.append(((len(broken), shapes, len(faults)), faults[0]))
     if failures:
         raise min(failures, key=lambda failure: failure[0])[1]
@@ -149,7 +152,7 @@ def _operand_faults(
 def _wrong_count(spelling: str, found: Sequence[Reading], operands: Sequence[Operand]) -> Mismatch:
     layouts = [(form, layout) for form, facts in found for layout in _possible(form, facts)]
     form, layout = min(layouts, key=lambda each: abs(len(each[1]) - len(operands)))
-    help = f"the form is `{form}`"
+    help = f"the form is `{form}`" if form.operands else "remove what follows the instruction"
     if len(layout) == len(operands):
         index = next(i for i, p in enumerate(layout) if not _fits((p,), operands[i : i + 1]))
         wanted = "a pair, as in `d|p`" if layout[index].second else "a single operand"
@@ -157,6 +160,7 @@ def _wrong_count(spelling: str, found: Sequence[Reading], operands: Sequence[Ope
         return Mismatch(rules.OPERAND_KIND, message, help, operand=index)
     counts = sorted({len(layout) for _, layout in layouts})
     takes = f"{listing(counts).replace('`', '')} operand{'' if counts == [1] else 's'}"
+    takes = "no operands" if counts == [0] else takes
     surplus = counts[-1] if len(operands) > counts[-1] else None
     message = f"`{spelling}` takes {takes}, but has {len(operands)}"
     return Mismatch(rules.OPERAND_COUNT, message, help, operand=surplus)

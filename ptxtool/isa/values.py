@@ -20,6 +20,7 @@ from ptxtool.ir import (
     Space,
     Type,
     Variable,
+    Vector,
     leaves,
 )
 from ptxtool.isa import rules
@@ -65,8 +66,27 @@ def judge_element(judge: Judge, operand: Operand) -> Type | None:
         case Element() if "symbol" in slot.allows:
             return judge_indexed(judge, operand)
     expected = "a register" if written or "reg" in slot.allows else "a register or a constant"
-    help = "load it with `ld` first" if isinstance(operand, Address) and not written else None
-    raise judge.wrong_kind("a constant" if slot.constant else expected, operand, help)
+    if slot.constant:
+        raise judge.wrong_kind("a constant", operand, "it is fixed when the code is assembled")
+    raise judge.wrong_kind(expected, operand, _advice(operand, written))
+
+
+def _advice(operand: Operand, written: bool) -> str | None:
+    """What to do about something that is not a plain value."""
+    match operand:
+        case Vector((only,)):
+            return f"leave out the braces: `{only}`"
+        case Sink() if written:
+            return "this result cannot be discarded: give it a spare register"
+        case Address():
+            return "`st` the result afterwards" if written else "load it with `ld` first"
+        case Not() if not written:
+            return "`!` is for predicates; `not` inverts a register's bits"
+        case Minus() if not written:
+            return "negate it with `neg` first"
+        case Integer() | Real() if not written:
+            return "`mov` the constant into a register first"
+    return None
 
 
 def _sum(judge: Judge, operand: Offset, symbol: object) -> None:
@@ -211,8 +231,10 @@ def judge_register(judge: Judge, part: Operand, actual: Type) -> None:
     if pred and "pred" in judge.slot.allows:
         return
     if not pred and not width_fits(wanted, actual, "wider" in judge.slot.allows):
-        bits = f"{max(wanted.bits, 8)}-bit"
-        text = f"`{judge.spelling}` takes a {bits} operand here, but `{part}` is `{actual}`"
+        bits = max(wanted.bits, 8)
+        what = f"{'an' if bits == 8 else 'a'} {bits}-bit operand"
+        what = f"{bits}-bit elements" if judge.slot.count else what
+        text = f"`{judge.spelling}` takes {what} here, but `{part}` is `{actual}`"
         raise judge.fault(rules.OPERAND_WIDTH, text, part, _conversion(judge, part, actual))
     if not kind_fits(wanted, actual):
         text = f"`{judge.spelling}` takes `{judge.slot.type}` here, but `{part}` is `{actual}`"
@@ -225,6 +247,6 @@ def judge_register(judge: Judge, part: Operand, actual: Type) -> None:
 def _conversion(judge: Judge, part: Operand, actual: Type) -> str:
     wanted = judge.wanted
     assert wanted
-    if Role.OUT in judge.slot.role or wanted.lanes * actual.lanes > 1:
+    if Role.OUT in judge.slot.role or judge.slot.count or wanted.lanes * actual.lanes > 1:
         return f"use a `{register_type(wanted)}` register"
     return conversion_advice(wanted, actual, part)

@@ -45,15 +45,18 @@ def judge_vector(judge: Judge, operand: Operand, count: int) -> None:
             _vector_type(judge, operand, symbol.type)
             return
     if not isinstance(operand, Vector):
-        raise judge.wrong_kind(f"a vector of {count} in braces", operand)
+        help = f"write `{{{operand}}}`" if count == 1 and isinstance(operand, Name) else None
+        raise judge.wrong_kind(f"a vector of {count} in braces", operand, help)
     _length(judge, operand, count, len(operand.items))
     _elements(judge, operand)
 
 
 def _length(judge: Judge, operand: Operand, count: int, length: int) -> None:
     if length != count:
-        text = f"operand `{judge.slot.name}` of `{judge.spelling}` has {plural(count, 'element')}"
-        raise judge.fault(rules.VECTOR_SIZE, f"{text}, but this has {length}", operand)
+        text = f"operand `{judge.slot.name}` of `{judge.spelling}` takes {plural(count, 'element')}"
+        unspelt = judge.slot.count is None and length in (2, 4)
+        help = f"for a vector, add `.v{length}` to the instruction" if unspelt else None
+        raise judge.fault(rules.VECTOR_SIZE, f"{text}, but this has {length}", operand, help)
 
 
 def _elements(judge: Judge, vector: Vector) -> None:

@@ -6,10 +6,12 @@ from random import Random
 
 import pytest
 
+from ptxtool.ir import NEWEST_VERSION, Target
 from ptxtool.isa import forms, special_registers
 from ptxtool.isa.samples import kernel_text, sample, samples
 from ptxtool.isa.spelling import facts_of
 from tools.differential.cases import cases
+from tools.differential.checker import checked_alone, checked_together
 from tools.differential.compare import compare
 from tools.differential.oracle import assembled, front_end
 
@@ -35,10 +37,19 @@ def test_a_sample_of_every_form_assembles_under_its_least_header():
     assert refused == []
 
 
+def test_lines_checked_together_get_the_verdicts_that_they_get_alone():
+    frame = partial(kernel_text, version=NEWEST_VERSION, target=Target(80))
+    lines = [case.line for case in cases(150, 2, lambda family, name: True)]
+    lines += ["mov.b32 %undeclared, 1;"] * 2
+    alone = [bool(checked_alone(line, frame)) for line in lines]
+    assert [bool(verdict) for verdict in checked_together(lines, frame)] == alone
+    assert len(set(alone)) == 2
+
+
 def test_a_seeded_slice_of_the_differential_run_agrees():
-    outcomes = list(compare(cases(1200, 1, lambda family, name: True), share=0.02))
+    outcomes = list(compare(cases(1000, 1, lambda family, name: True), share=0))
     valid = sum(not outcome.theirs for outcome in outcomes)
-    assert 300 < valid < 900
+    assert 200 < valid < 700
     wrong = [str(outcome) for outcome in outcomes if outcome.differs]
     assert len(wrong) <= 2, "\n".join(wrong)
 

@@ -67,6 +67,8 @@ def main(
         f"refused, {len(wrong) - refused} wrongly accepted; ptxas crashed or hung on "
         f"{len(outcomes) - len(judged)} more"
     )
+    thorough = [outcome.differs for outcome in judged if outcome.thorough]
+    click.echo(f"{len(thorough)} were judged with no short cut, and {sum(thorough)} of them differ")
     sys.exit(agreement < _TARGET)
 
 

@@ -18,11 +18,12 @@ _BATCH = 1000
 
 
 class Outcome(NamedTuple):
-    """Each side's first error for a case; empty where it accepts."""
+    """Each side's first error for a case; empty where it accepts. `thorough` took no short cut."""
 
     case: Case
     ours: str
     theirs: str
+    thorough: bool
 
     @property
     def differs(self) -> bool:
@@ -72,4 +73,5 @@ def compare(cases: Iterable[Case], share: float) -> Iterator[Outcome]:
             batch = group[start : start + _BATCH]
             thorough = {index for index in range(len(batch)) if random.random() < share}
             verdicts = judge([case.line for case in batch], frame, target, thorough)
-            yield from (Outcome(case, *pair) for case, pair in zip(batch, verdicts, strict=True))
+            for index, (case, pair) in enumerate(zip(batch, verdicts, strict=True)):
+                yield Outcome(case, *pair, thorough=index in thorough)

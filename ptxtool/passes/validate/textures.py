@@ -10,6 +10,7 @@ from ptxtool.passes.program import Program, Routine, Step
 from ptxtool.passes.validate.instructions import place
 
 _ADDRESS = 1
+_NO_SAMPLER = {"tex.grad": ("a2d", "cube", "acube"), "tex.level": ("3d",)}
 _WHY = "`texmode_independent` keeps samplers apart from textures"
 
 
@@ -28,7 +29,7 @@ def check_samplers(program: Program) -> Iterator[Diagnostic]:
 def _when_unified(step: Step, routine: Routine) -> str | None:
     """ptxas passes over a sampler, except in these fetches."""
     match = step.match
-    refused = match.name == "tex.grad" or (match.name == "tex.level" and "3d" in match.flags)
+    refused = match.first(*_NO_SAMPLER.get(match.name, ()))
     if refused and len(match.slots[_ADDRESS].rest) > 1:
         return f"`{match.spelling}` takes a sampler only under `texmode_independent`"
     return None
