@@ -7,12 +7,12 @@ from functools import cached_property
 from math import gcd
 from typing import NamedTuple
 
-from ptxtool.ir import Address, Integer, Name, Offset, Operand, Space, Variable, Vector
+from ptxtool.ir import Address, Element, Integer, Name, Offset, Operand, Space, Variable, Vector
 from ptxtool.passes.analysis.accesses import Touch, touches
 from ptxtool.passes.analysis.definitions import Definitions, stores_parameter
 from ptxtool.passes.program import Step
 
-_DEPTH = 40
+_DEPTH = 24
 """How many writes are followed back from one read. Results are kept, so long chains still work."""
 _WIDEST_MERGE = 8
 _LOW_WORD = 0xFFFF_FFFF
@@ -75,11 +75,16 @@ def window(step: Step) -> Space:
 
 
 class Addresses:
-    """The places that a routine's registers hold, given those of its `arguments`."""
+    """The places that a routine's registers hold, given its `arguments` and what calls return."""
 
-    def __init__(self, definitions: Definitions, arguments: Mapping[str, Place]) -> None:
+    def __init__(
+        self,
+        definitions: Definitions,
+        arguments: Mapping[str, Place],
+        returned: Callable[[Step], Place | None],
+    ) -> None:
         self.definitions = definitions
-        self._arguments = arguments
+        self._arguments, self._returned = arguments, returned
         self._routine = definitions.flow.routine
         self._steps = definitions.steps
         self._results: dict[int, Place] = {}
@@ -104,7 +109,14 @@ class Addresses:
                     place = settled.get(name) or self._named(name, index)
                     plus = offset.value if type(offset) is Integer else 0
                     found.append(new(Access, (step, index, touch, place, plus)))
+                elif type(address) is Element and reachable[index] >= 0:
+                    found.append(Access(step, index, touch, self._element(address, index), 0))
         return found
+
+    def _element(self, element: Element, index: int) -> Place:
+        origin, number = self.place(element.base, index).origin, self.place(element.index, index)
+        size = origin.variable.element_size if origin and origin.variable else 1
+        return Place(origin, number.offset * size, number.stride * size)
 
     def place(self, operand: Operand, index: int, bits: int = 64) -> Place:
         """What an operand of a step holds."""
@@ -206,6 +218,9 @@ class Addresses:
         if step.match.slots[1].space is not Space.PARAM or not isinstance(address, Address):
             return None
         symbol = self._routine.symbols.get(str(address.base))
+        calls = self.definitions.writers.get(str(address.base), ())
+        if len(calls) == 1 and self._steps[calls[0]].match.name == "call" and bits == 64:
+            return None if address.displacement else self._returned(self._steps[calls[0]])
         if symbol not in self._inputs or address.displacement or not isinstance(symbol, Variable):
             return None
         if not self._routine.function.kernel:
@@ -258,8 +273,8 @@ class Addresses:
         left, right = self._sources(step, index)
         if right.origin or right.stride:
             return None
-        if left.origin and right.offset == _LOW_WORD:
-            return _narrow(left, step)
+        if left.origin and _LOW_WORD >> 1 < right.offset <= _LOW_WORD:
+            return _narrow(Place(left.origin, 0, 1), step)
         if left.origin and right.offset < 0:
             return Place(left.origin._replace(variable=None, parameter=None), 0, 1)
         if not left.stride and not left.origin:
@@ -292,8 +307,6 @@ def _narrow(place: Place, step: Step) -> Place:
     origin = place.origin
     if origin is None:
         return place if place.stride else Place(None, signed(place.offset, 32), 0)
-    if not origin.space and not origin.parameter:
-        return _NUMBER
     if origin.narrowed or not (origin.generic or origin.space in (None, Space.GLOBAL)):
         return place
     return place._replace(origin=origin._replace(narrowed=step))
@@ -305,6 +318,8 @@ def _add(left: Place, right: Place) -> Place:
         # The one whose space is known is the pointer, and the other an index.
         pointers = [each for each in (first, second) if each.space and not each.narrowed]
         return Place(pointers[0] if len(pointers) == 1 else ANYWHERE, 0, 1)
+    if (first or second or ANYWHERE).narrowed and (left.stride | right.stride) >> 32:
+        return _UNKNOWN
     return Place(first or second, left.offset + right.offset, gcd(left.stride, right.stride))
 
 

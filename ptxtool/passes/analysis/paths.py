@@ -56,14 +56,14 @@ class Paths:
         index: int,
         writers: Collection[int],
         erasers: Collection[int] = (),
-        given: Step | None = None,
+        given: Operand | None = None,
     ) -> Miss | None:
         """A path to a step from the entry, or from an eraser, on which no writer runs.
 
-        `given` is a later step whose guard must hold too. Raises `TooComplex`.
+        `given` is a predicate that holds there, besides the step's guard. Raises `TooComplex`.
         """
         flow, writers = self._flow, set(writers)
-        guards = [step.guard for step in (self._steps[index], given) if step and step.guard]
+        guards = filter(None, (self._steps[index].guard, given))
         facts = frozenset(_holds(guard, True) for guard in guards)
         written = {flow.block_of[each] for each in writers}
         pending: list[tuple[int, int, Facts, Step | None]] = []

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Space, Variable
+from ptxtool.ir import Name, Space, Variable
 from ptxtool.isa import Match
 from ptxtool.passes.analysis.addresses import Access, Addresses, Place
 from ptxtool.passes.analysis.calls import Calls, traits
@@ -43,6 +43,14 @@ class Whole:
         """Whether any routine names a variable in shared memory."""
         symbols = (each for r in self.program.routines.values() for each in r.symbols.values())
         return any(isinstance(each, Variable) and each.space is Space.SHARED for each in symbols)
+
+    def returned(self, call: Step) -> Place | None:
+        """The pointer that a call gives, if the callee makes it and calls nothing itself."""
+        callee = self.calls.target(call)
+        if not callee or "call" in self.calls.own[callee] or len(callee.function.results) != 1:
+            return None
+        place = self.of(callee).addresses.argument(Name(callee.function.results[0].name), 0)
+        return place if place.origin and place.origin.variable else None
 
     def of(self, routine: Routine) -> Analyses:
         """A routine's analyses. A kernel's are not kept, since nothing calls it."""
@@ -90,7 +98,7 @@ class Analyses:
     @cached_property
     def addresses(self) -> Addresses:
         """What its registers point at, whoever calls it."""
-        return Addresses(self.definitions, {})
+        return Addresses(self.definitions, {}, self.whole.returned)
 
     @cached_property
     def accesses(self) -> list[Access]:
@@ -99,7 +107,7 @@ class Analyses:
         while pending:
             caller, addresses = pending.pop()
             for callee, arguments in caller._bindings(addresses):
-                inner = Addresses(callee.definitions, arguments)
+                inner = Addresses(callee.definitions, arguments, self.whole.returned)
                 sure, block_of = callee.flow.unconditional, callee.flow.block_of
                 found += [a for a in inner.accesses if block_of[a.at] in sure and not a.step.guard]
                 pending.append((callee, inner))
@@ -130,6 +138,23 @@ class Analyses:
         from ptxtool.passes.analysis.block.walk import traces
 
         return traces(self, survey=True)
+
+    @cached_property
+    def incoherent(self) -> set[Variable]:
+        """The variables, and the kernel's pointers, that it both writes and reads with `.nc`."""
+        read, written = set(), set()
+        for step, _, touch, (origin, _, _), _ in (
+            self.addresses.accesses if ".nc" in self.names else ()
+        ):
+            if touch.writes or "nc" in step.match.flags:
+                (written if touch.writes else read).add(
+                    origin and (origin.variable or origin.parameter)
+                )
+        return {each for each in read & written if each}
+
+    def has_step(self, index: int, step: Step) -> bool:
+        """Whether a step with an index is its own, and not a callee's."""
+        return index < len(self.steps) and self.steps[index] is step
 
     def release(self) -> None:
         """Free a kernel's analyses, which refer back to it, without waiting for the collector."""

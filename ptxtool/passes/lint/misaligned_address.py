@@ -82,7 +82,7 @@ def _is_aligned_parameter(function: Analyses, access: Access, needed: int) -> bo
     pointer = origin and origin.parameter and origin.parameter.pointer
     if pointer and (pointer.align or 0) >= needed:
         return True
-    own = access.at < len(function.steps) and function.steps[access.at] is access.step
+    own = function.has_step(access.at, access.step)
     return own and (
         not function.whole.compiled
         or function.flow.block_of[access.at] in function.flow.unconditional

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from ptxtool.ir import Integer
 from ptxtool.isa import Effect
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+from ptxtool.passes.program import Step
 
 
 @rule("D002", Severity.WARNING)
@@ -11,7 +13,7 @@ def missing_carry(function: Analyses) -> Iterator[Finding]:
     """The carry flag is used where no instruction has set it.
 
     `addc`, `subc` and `madc` take the carry of the last instruction with `.cc`. The flag has no initial
-    value, and does not survive a call.
+    value, and does not survive a call. In the middle of a chain, each needs `.cc` of its own.
 
     Example:
     ```ptx
@@ -36,7 +38,19 @@ def missing_carry(function: Analyses) -> Iterator[Finding]:
     # Inline asm that is compiled without optimisation hands the flag from function to function.
     if function.whole.compiled and (calls or not function.function.kernel):
         return
+    spent: dict[int, Step] = {}
     for index, step in function.instructions("*carry"):
+        if earlier := spent.get(index):
+            yield Finding(
+                step,
+                f"`{step.match.name}` takes a carry that the instruction before it has already used",
+                "add `.cc` to that instruction, so that it passes its own carry on",
+                (earlier, "this has no `.cc`"),
+            )
+        # `addc d, 0, 0` only looks at the flag, and may well be followed by another use of it.
+        adds = not any(isinstance(each, Integer) for each in step.operands[1:2])
+        if adds and index not in producers and not step.guard and not function.whole.compiled:
+            spent[index + 1] = step
         if miss := function.paths.miss(index, producers, calls):
             lost = miss.skip and miss.skip.match.name == "call"
             yield Finding(

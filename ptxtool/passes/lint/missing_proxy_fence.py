@@ -3,19 +3,15 @@
 from collections import deque
 from collections.abc import Iterator
 
-from ptxtool.ir import Space
-from ptxtool.passes.analysis.accesses import Touch
-from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach
-from ptxtool.passes.analysis.block.groups import REMEMBERED, Pending
+from ptxtool.passes.analysis.block.events import ANYTHING, Event
+from ptxtool.passes.analysis.block.groups import REMEMBERED, Pending, async_reads
 from ptxtool.passes.analysis.block.overlap import (
     concurrent,
 )
-from ptxtool.passes.analysis.block.values import Block, Value, lowest
-from ptxtool.passes.analysis.calls import traits
+from ptxtool.passes.analysis.block.values import Block
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 
 _STORES = frozenset({"st", "atom", "red", "stmatrix"})
-_MATRIX = Touch(0, Space.SHARED, True, False, 128, 16, None)
 
 
 @rule("S009", Severity.WARNING)
@@ -59,7 +55,7 @@ def missing_proxy_fence(function: Analyses) -> Iterator[Finding]:
                 "async" in each for each in event.step.match.flags
             ):
                 _fence(trace.block, event, stores)
-            for reach in _async_reads(event) if stores else ():
+            for reach in async_reads(event) if stores else ():
                 for store in stores:
                     if concurrent(trace.block, store.reach, event, reach, store.threads):
                         space = "shared::cta" if reach.shared else "global"
@@ -83,20 +79,3 @@ def _fence(block: Block, event: Event, stores: deque[Pending]) -> None:
                 event.epochs is store.event.epochs and event.warp_epoch == store.event.warp_epoch
             )
             store.threads &= ~event.threads if same_epoch else 0
-
-
-def _async_reads(event: Event) -> list[Reach]:
-    if "*bulk" in traits(event.step.match):
-        return [each for each in event.reaches if each.touch.reads and not each.touch.writes]
-    # A descriptor's low 14 bits count the 16-byte rows to the start of its matrix.
-    descriptors = [value for name, value in event.values.items() if name.endswith("_desc")]
-    return [
-        Reach(
-            _MATRIX,
-            Value(each.at(lowest(event.threads)) % 2**14 * 16, base=each.base),
-            128,
-            event.threads,
-        )
-        for each in descriptors
-        if each.base and not each.terms
-    ]

@@ -76,5 +76,10 @@ def _parts(function: Analyses, result: Variable) -> Iterator[tuple[str, set[int]
     for byte, stores in fields.items():
         if len(stores) < len(writers) and stores != fields.get(byte - 1):
             yield f"byte {byte} of `{result.name}`", stores
-    if fields and not result.shape and result.size > 4 and len(fields) < result.size:
+    # Padding is shorter than the alignment.
+    gap = result.alignment if result.shape else 4
+    if fields and any(
+        fields.keys().isdisjoint(range(at, at + gap))
+        for at in range(0, min(result.size, 4096), gap)
+    ):
         yield f"all of `{result.name}`", set()

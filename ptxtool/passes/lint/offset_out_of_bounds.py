@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Integer, Variable
+from ptxtool.ir import Variable
+from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 from ptxtool.passes.program import Step
 
@@ -33,22 +34,30 @@ def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
     ```
     """
     varying = False
-    for step, _, touch, (origin, offset, stride), displacement in function.accesses:
+    for step, at, touch, (origin, offset, stride), displacement in function.accesses:
         if not origin or not (variable := origin.variable) or origin.misread:
             continue
         offset, size = offset + displacement, variable.size
         varying |= bool(stride and size)
         width = touch.size
         if touch.sized_by is not None:
-            stated = step.operands[touch.sized_by]
-            width = stated.value if isinstance(stated, Integer) and len(step.operands) < 5 else 1
-            width *= step.match.name != "cp.async" or touch.writes or len(step.operands) == 3
+            width = _stated_size(function, step, at, touch)
         if not stride and size and width and not 0 <= offset <= size - width:
             yield _finding(step, variable, offset, width, "this")
     for trace in function.traces if varying or "call" in function.names else ():
         for event in trace.events:
-            if event.reaches and not any(split.guessed for split in event.splits):
+            if event.reaches and not event.assumed:
                 yield from _by_thread(trace, event)
+
+
+def _stated_size(function: Analyses, step: Step, at: int, touch: Touch) -> int:
+    """The bytes that a copy is sure to touch. One that may fill with zeros need not read at all."""
+    assert touch.sized_by is not None
+    partial = any(map(step.operand, ("src_size", "ignore_src", "ignoreBytesLeft", "byteMask")))
+    if not function.has_step(at, step) or (partial and not touch.writes):
+        return 0
+    size = function.addresses.place(step.operands[touch.sized_by], at)
+    return 0 if size.stride else size.offset
 
 
 def _by_thread(trace: "Trace", event: "Event") -> Iterator[Finding]:

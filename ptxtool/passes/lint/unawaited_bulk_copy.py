@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from ptxtool.passes.analysis.block.events import ANYTHING, Event, Trace
-from ptxtool.passes.analysis.block.groups import REMEMBERED, Groups, Pending
+from ptxtool.passes.analysis.block.groups import REMEMBERED, Groups, Pending, uses
 from ptxtool.passes.analysis.block.overlap import (
     concurrent,
     overlap,
@@ -12,8 +12,6 @@ from ptxtool.passes.analysis.block.overlap import (
 from ptxtool.passes.analysis.block.values import Block, Value
 from ptxtool.passes.analysis.calls import traits
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
-
-_USES = frozenset({"ld", "st", "atom", "red", "ldmatrix", "stmatrix"})
 
 
 @rule("S006", Severity.WARNING)
@@ -81,9 +79,9 @@ def _loads(function: Analyses, trace: Trace) -> Iterator[Finding]:
         elif "*barrier" in kinds or event.name == "barrier.cluster.wait":
             for copy, _ in pending:
                 copy.threads *= copy.threads == copy.event.alive
-        elif event.name in _USES and event.reaches:
+        elif pending and (reaches := uses(event)):
             for copy, _ in pending:
-                if overlap(trace.block, copy.reach, event.reaches[0], with_=copy.threads).any:
+                if overlap(trace.block, copy.reach, reaches[0], with_=copy.threads).any:
                     copy.threads = 0
                     yield Finding(
                         event.step,
@@ -120,7 +118,7 @@ def _stores(trace: Trace) -> Iterator[Finding]:
         copies.advance(event)
         if "bulk_group" in event.step.match.flags and event.reaches:
             copies.start(event, event.reaches[-1])
-        elif event.name in _USES and event.reaches and event.reaches[0].touch.writes:
+        elif any(reach.touch.writes for reach in uses(event)):
             for copy in copies.pending:
                 if concurrent(trace.block, copy.reach, event, event.reaches[0], copy.threads):
                     copy.threads = 0

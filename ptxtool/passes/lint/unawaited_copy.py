@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach
-from ptxtool.passes.analysis.block.groups import REMEMBERED, Groups, Pending
+from ptxtool.passes.analysis.block.groups import REMEMBERED, Groups, Pending, uses
 from ptxtool.passes.analysis.block.overlap import (
     concurrent,
     real_threads,
@@ -12,8 +12,6 @@ from ptxtool.passes.analysis.block.overlap import (
 )
 from ptxtool.passes.analysis.block.values import Block
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
-
-_USES = frozenset({"ld", "st", "atom", "red", "ldmatrix", "stmatrix"})
 
 
 @rule("S005", Severity.WARNING)
@@ -57,9 +55,10 @@ def unawaited_copy(function: Analyses) -> Iterator[Finding]:
             elif event.name in ("cp.async.mbarrier.arrive", ANYTHING):
                 # These complete through the mbarrier, so each waits until anyone waits on one.
                 copies.hand_over()
-            elif event.name in _USES and event.reaches:
-                reach = event.reaches[0]._replace(threads=event.reaches[0].threads & real)
-                yield from _early_uses(trace.block, event, reach, copies, landed)
+            elif copies.pending or landed:
+                for reach in uses(event):
+                    possible = reach._replace(threads=reach.threads & real)
+                    yield from _early_uses(trace.block, event, possible, copies, landed)
 
 
 def _early_uses(

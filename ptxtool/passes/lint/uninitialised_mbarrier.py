@@ -39,14 +39,16 @@ def uninitialised_mbarrier(function: Analyses) -> Iterator[Finding]:
     ```
     """
     written = {step for _, step in function.instructions("mbarrier.init", "call")}
+    every = [
+        (trace.block, each) for trace in function.traces for each in trace.named("mbarrier.init")
+    ]
+    # An init that no trace reaches may be for threads, or for data, that none of them had.
+    ran = {step for trace in function.traces for e in trace.events for step in (e.step, *e.calls)}
+    unsure = any(e.guessed or not e.reaches or not slots(block, e.reaches[0]) for block, e in every)
+    if unsure or not _all_ran(function, written - ran):
+        return
     for trace in function.traces:
         block, inits = trace.block, trace.named("mbarrier.init")
-        # An init that this trace passed by may be for threads, or for data, that it did not have.
-        ran = {step for event in inits for step in (event.step, *event.calls)}
-        ran |= {step for event in trace.events for step in event.calls}
-        unsure = any(e.guessed or not e.reaches or not slots(block, e.reaches[0]) for e in inits)
-        if unsure or not _all_ran(function, written - ran):
-            continue
         later = {slot: e for e in inits for slot in slots(block, e.reaches[0])}
         state: dict[Slot, Event] = {}
         for event in trace.events:
@@ -62,7 +64,13 @@ def uninitialised_mbarrier(function: Analyses) -> Iterator[Finding]:
                     )
                 elif not last and (slot not in later or event.threads & later[slot].threads):
                     init = later[slot].step if slot in later else None
-                    when = "before it is initialised" if init else "but never initialised"
+                    when = (
+                        "before it is initialised"
+                        if init
+                        else "but may not be initialised"
+                        if every
+                        else "but never initialised"
+                    )
                     yield _finding(event, slot, when, (init, "the init comes only here"))
                     state[slot] = event
 

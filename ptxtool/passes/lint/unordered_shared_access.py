@@ -9,6 +9,7 @@ from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.block.overlap import (
     by_address,
     real_threads,
+    somewhere_in,
     unordered,
 )
 from ptxtool.passes.analysis.block.values import WARP, Block, Spread
@@ -135,7 +136,8 @@ def _races(trace: Trace) -> Iterator[_Race]:
             rivals = reads if copies else (*writes, *reads) if reach.touch.writes else writes
             for earlier, first in rivals:
                 if first.address.base is reach.address.base:
-                    for pair in unordered(block, earlier, first, event, reach):
+                    placed = somewhere_in(block, first, reach) if first.touch.writes else reach
+                    for pair in unordered(block, earlier, first, event, placed):
                         yield _Race(earlier, first, event, reach, *pair)
             if event.name == "st":
                 yield from _collisions(block, event, reach)

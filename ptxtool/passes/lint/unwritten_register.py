@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ptxtool.ir import Address, Integer
+from ptxtool.ir import Address, Integer, Name, Not, Operand, leaves
 from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 from ptxtool.passes.program import Step
@@ -42,6 +42,8 @@ def unwritten_register(function: Analyses) -> Iterator[Finding]:
     ```
     """
     definitions, flow = function.definitions, function.flow
+    if not function.whole.compiled:
+        yield from _unwritten_elements(function)
     told = {each.name for each in function.function.parameters}
     for block, exposed in enumerate(definitions.exposed):
         names = exposed.difference(definitions.writers) if function.whole.compiled else exposed
@@ -64,7 +66,7 @@ def _judge(function: Analyses, index: int, name: str) -> Finding | None:
     step, writers = function.steps[index], function.definitions.writers.get(name, ())
     if not _matters(function, step, name):
         return None
-    uses: list[Step | None] = [None]
+    uses = [_selector(step, name)]
     if _only_passes_on(function, index, name):
         uses = list(_uses(function, index))
     for use in uses:
@@ -83,6 +85,46 @@ def _judge(function: Analyses, index: int, name: str) -> Finding | None:
     return None
 
 
+def _selector(step: Step, *names: str) -> Operand | None:
+    """The predicate under which a `selp` takes one of some registers."""
+    if step.match.name != "selp":
+        return None
+    *options, predicate = step.operands[1:]
+    first, second = (str(each) in names for each in options)
+    if first == second or not isinstance(predicate, Name | Not):
+        return None
+    return (
+        predicate if first else predicate.operand if isinstance(predicate, Not) else Not(predicate)
+    )
+
+
+def _unwritten_elements(function: Analyses) -> Iterator[Finding]:
+    """Elements of vector registers that nothing writes."""
+    definitions = function.definitions
+    for name, writers in definitions.writers.items():
+        length = getattr(function.routine.symbols.get(name), "vector", None)
+        written = (
+            _elements(name, length, [function.steps[at].operands[:1] for at in writers])
+            if length
+            else None
+        )
+        if length and written and len(written) < length:
+            for step in function.steps[writers[0] : writers[0] + _NEARBY]:
+                if missing := _elements(name, length, [step.operands]) - written:
+                    message = f"`{name}.{'xyzw'[min(missing)]}` is read, but nothing has written it"
+                    yield Finding(step, message, "give every element a value first")
+
+
+def _elements(name: str, length: int, operands: list[tuple[Operand, ...]]) -> set[int]:
+    every = [leaf for group in operands for each in group for leaf in leaves(each)]
+    selectors = {leaf.selector for leaf in every if isinstance(leaf, Name) and leaf.name == name}
+    return (
+        set(range(length))
+        if None in selectors
+        else {"xyzwrgba".find(s or "") % 4 for s in selectors}
+    )
+
+
 def _matters(function: Analyses, step: Step, name: str) -> bool:
     if function.whole.compiled:
         addresses = [each for each in step.operands if isinstance(each, Address)]
@@ -90,8 +132,8 @@ def _matters(function: Analyses, step: Step, name: str) -> bool:
     if step.match.name == "wgmma.mma_async" and name in names_in(step.operands[0]):
         scale = step.operand("scale_d")
         return isinstance(scale, Integer) and scale.value != 0
-    # A shuffle reads the register in another lane, which may have written it.
-    return step.match.name != "shfl" or name not in function.definitions.writers
+    # A broadcast reads the register in one lane, which may have written it.
+    return "idx" not in step.match.flags or name not in function.definitions.writers
 
 
 def _only_passes_on(function: Analyses, index: int, name: str) -> bool:
@@ -102,8 +144,8 @@ def _only_passes_on(function: Analyses, index: int, name: str) -> bool:
     return pure and bool(writes) and results.isdisjoint(writes) and step.match.name != "selp"
 
 
-def _uses(function: Analyses, index: int) -> Iterator[Step | None]:
-    """Each step that a result goes into. One whose guard cannot be relied on is given as none."""
+def _uses(function: Analyses, index: int) -> Iterator[Operand | None]:
+    """For each use that a result goes into, the predicate under which it does."""
     definitions, flow = function.definitions, function.flow
     block, names = flow.block_of[index], set(definitions.writes[index])
     stop = min(flow.blocks[block].stop, index + _NEARBY)
@@ -111,12 +153,13 @@ def _uses(function: Analyses, index: int) -> Iterator[Step | None]:
         step = function.steps[later]
         if not names.isdisjoint(definitions.reads[later]):
             if not _only_passes_on(function, later, "") or step.match.name == "setp":
-                guard = names_in(step.guard) if step.guard else []
+                condition = step.guard or _selector(step, *names)
+                guard = names_in(condition) if condition else []
                 settled = all(index > max(definitions.writers.get(each, [index])) for each in guard)
                 if not guard or names.issuperset(guard):
                     yield None
                 elif settled:
-                    yield step
+                    yield condition
                 continue
             names.update(definitions.writes[later])
         elif not step.guard:

@@ -1,11 +1,14 @@
 """A005: write to read only."""
 
+from collections import deque
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ptxtool.ir import Space
-from ptxtool.passes.analysis.addresses import Access
-from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
+
+if TYPE_CHECKING:
+    from ptxtool.passes.analysis.block.events import Event, Trace
 
 
 @rule("A005", Severity.WARNING)
@@ -45,32 +48,26 @@ def write_to_read_only(function: Analyses) -> Iterator[Finding]:
                 else "copy the parameter to `.local` memory first",
                 (origin.made, "the address is made here"),
             )
-    if ".nc" in function.names:
-        yield from _incoherent(function)
+    for trace in function.traces if function.incoherent else ():
+        yield from _incoherent(function, trace)
 
 
-def _incoherent(function: Analyses) -> Iterator[Finding]:
-    """A compiler's `__ldg` of what the thread itself then replaces is let pass: it reads first."""
-    accesses = function.addresses.accesses
-    loads = {_location(function, a): a for a in accesses if "nc" in a.step.match.flags}
-    for access in accesses:
-        load = access.touch.writes and loads.get(_location(function, access))
-        if load and (access.at < load.at or not function.whole.compiled):
-            blocks = sorted(function.flow.block_of[each.at] for each in (access, load))
-            if function.flow.dominates(*blocks):
-                first, second = sorted((access, load), key=lambda each: each.at)
+def _incoherent(function: Analyses, trace: "Trace") -> Iterator[Finding]:
+    """A compiler's `__ldg` of what is only then replaced is let pass: it reads the right value."""
+    from ptxtool.passes.analysis.block.overlap import overlap
+
+    earlier: dict[bool, deque[Event]] = {writes: deque(maxlen=32) for writes in (False, True)}
+    for event in [each for each in trace.events if each.reaches and not each.reaches[0].shared]:
+        writes = event.reaches[0].touch.writes
+        if not writes and "nc" not in event.step.match.flags:
+            continue
+        for other in () if writes and function.whole.compiled else earlier[not writes]:
+            pairs = overlap(trace.block, other.reaches[0], event.reaches[0])
+            if pairs.own or (pairs.any and trace.block.exact):
                 yield Finding(
-                    second.step,
+                    event.step,
                     "this memory is both written and read with `.nc`, which is for read-only data",
                     "drop `.nc` from the load",
-                    (first.step, "it is read here" if first is load else "it is written here"),
+                    (other.step, "it is read here" if writes else "it is written here"),
                 )
-
-
-def _location(function: Analyses, access: Access) -> object:
-    """Something that is equal for accesses to one address."""
-    origin, offset, stride = access.place
-    if origin and not stride and (origin.variable or origin.parameter):
-        return origin.variable or origin.parameter, offset + access.displacement
-    name = names_in(access.step.operands[access.touch.position])[0]
-    return name, *function.definitions.reaching(name, access.at)[:4], access.displacement
+        earlier[writes].append(event)

@@ -6,6 +6,8 @@ from ptxtool.ir import Space
 from ptxtool.passes.analysis.addresses import Origin, window
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 
+_PRIVATE = (Space.SHARED, Space.LOCAL)
+
 
 @rule("A003", Severity.WARNING)
 def wrong_state_space(function: Analyses) -> Iterator[Finding]:
@@ -34,7 +36,14 @@ def wrong_state_space(function: Analyses) -> Iterator[Finding]:
     if "isspacep" in function.names:
         return
     for step, _, touch, (origin, _, _), _ in function.accesses:
-        if not origin or not origin.space or not origin.made:
+        if not origin or not origin.made:
+            continue
+        if origin.parameter and not origin.parameter.pointer and touch.space in _PRIVATE:
+            # The host has no other kind of pointer to give.
+            origin = (
+                origin if origin.narrowed else origin._replace(space=Space.GLOBAL, generic=False)
+            )
+        if not origin.space:
             continue
         if not origin.misread and _fits(origin, touch.space):
             continue

@@ -143,7 +143,7 @@ class Algebra:
     def remainder(self, value: Value, divisor: int) -> Value:
         """The remainder by a positive number."""
         if value.step % divisor:
-            return self.opaque(mod, [value, Value(divisor)])
+            return _at_most(self.opaque(mod, [value, Value(divisor)]), divisor - 1)
         return self.block.apply(mod, value, Value(divisor))
 
     def bitwise(self, function: Callable[[int, int], int], left: Value, right: Value) -> Value:
@@ -156,7 +156,8 @@ class Algebra:
         if right.terms or (left.terms and (left.step % reach or (low < 0 and not masking))):
             mask = right.number if masking else None
             lossy = not (mask or 0) & 1
-            return self.opaque(function, [left, right], lossy, mask & -mask if mask else 1)
+            found = self.opaque(function, [left, right], lossy, mask & -mask if mask else 1)
+            return _at_most(found, mask) if mask and mask > 0 else found
         if left.terms and masking and low < 0 <= high:
             return self.opaque(function, [left, right], lossy=True)
         known = self.block.apply(function, left, right)
@@ -244,6 +245,13 @@ class Algebra:
     def either(self, left: Predicate, right: Predicate) -> Predicate:
         """Or."""
         return self.negate(self.both(self.negate(left), self.negate(right)))
+
+
+def _at_most(value: Value, most: int) -> Value:
+    """Note the range of an unknown value."""
+    atom, factor = value.terms[0]
+    atom.least, atom.most = 0, most // factor
+    return value
 
 
 def _content(value: Value) -> int:

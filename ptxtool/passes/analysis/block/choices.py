@@ -75,6 +75,8 @@ class Choices:
         least, most = block.extent(known, threads)
         if natural[0] + least > -(not test.equality):
             return threads if flipped else 0
+        if natural[1] + most < 0:
+            return 0 if flipped or test.equality else threads
         self._note(terms, known, threads, outcome)
         low, high = before = self._ranges.get(terms, natural)
         if test.equality:
@@ -114,4 +116,5 @@ def _natural_range(terms: Terms, unsigned: bool) -> tuple[float, float]:
         if factor < 0 or (atom.least is None and not (unsigned and len(terms) == 1)):
             return -inf, inf
         least += factor * (atom.least or 0)
-    return least, inf
+    atom, factor = terms[0]
+    return least, atom.most * factor if len(terms) == 1 and atom.most is not None else inf

@@ -69,6 +69,7 @@ class Event(NamedTuple):
 
     `epochs` gives, for each number, the threads whose last synchronisation it was: two threads in
     one epoch have done nothing since to order themselves. `warp_epoch` counts what orders a warp.
+    It is `assumed` if it runs only because of a guess about what is not known.
     """
 
     name: str
@@ -83,6 +84,7 @@ class Event(NamedTuple):
     warp_epoch: int
     reads: Sequence[str]
     writes: Sequence[str]
+    assumed: bool = False
 
     @property
     def guessed(self) -> bool:

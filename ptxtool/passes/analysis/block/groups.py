@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from copy import copy
 
 from ptxtool.ir import Space
 from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach
-from ptxtool.passes.analysis.block.values import Value
+from ptxtool.passes.analysis.block.values import Value, lowest
+from ptxtool.passes.analysis.calls import traits
 from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.program import Step
 
 REMEMBERED = 48
 """How many of the latest pending operations an access is compared with."""
+_PLAIN = frozenset({"ld", "st", "atom", "red", "ldmatrix", "stmatrix"})
+_MATRIX = Touch(0, Space.SHARED, True, False, 128, 16, None)
 _NO_MEMORY = Reach(Touch(0, Space.GENERIC, False, False, 0, 1, None), Value(), 0, 0)
 
 
@@ -22,6 +25,29 @@ def fragments(event: Event) -> list[str]:
     """The registers that a `wgmma.mma_async` goes on using."""
     fragment = event.step.operand("a")
     return [*event.writes, *(names_in(fragment) if fragment else ())]
+
+
+def async_reads(event: Event) -> list[Reach]:
+    """What an event reads through the async proxy. Of a matrix, only the start is known."""
+    if "*bulk" in traits(event.step.match):
+        return [each for each in event.reaches if each.touch.reads and not each.touch.writes]
+    # A descriptor's low 14 bits count the 16-byte rows to the start of its matrix.
+    descriptors = [value for name, value in event.values.items() if name.endswith("_desc")]
+    return [
+        Reach(
+            _MATRIX,
+            Value(each.at(lowest(event.threads)) % 2**14 * 16, base=each.base),
+            128,
+            event.threads,
+        )
+        for each in descriptors
+        if each.base and not each.terms
+    ]
+
+
+def uses(event: Event) -> Sequence[Reach]:
+    """The memory that an event works on, other than as a copy's destination."""
+    return event.reaches if event.name in _PLAIN else async_reads(event)
 
 
 class Pending:

@@ -9,7 +9,7 @@ from operator import or_
 from typing import NamedTuple
 
 from ptxtool.passes.analysis.block.events import Event, Reach
-from ptxtool.passes.analysis.block.values import WARP, Block, lowest
+from ptxtool.passes.analysis.block.values import WARP, Block, Value, lowest
 
 _WIDEST = 1 << 20
 
@@ -17,7 +17,8 @@ _WIDEST = 1 << 20
 class Overlap(NamedTuple):
     """A thread of each of two accesses that touch one byte: the same, in one warp, and in two.
 
-    A thread that overlaps itself is not paired with any other.
+    Where the first is `forgiving`, a thread whose own first access covers its second is paired with
+    no other.
     """
 
     own: tuple[int, int] | None = None
@@ -33,7 +34,14 @@ class Overlap(NamedTuple):
 _NONE = Overlap()
 
 
-def overlap(block: Block, first: Reach, second: Reach, among: int = -1, with_: int = -1) -> Overlap:
+def overlap(
+    block: Block,
+    first: Reach,
+    second: Reach,
+    among: int = -1,
+    with_: int = -1,
+    forgiving: bool = False,
+) -> Overlap:
     """Where two accesses are shown to meet, counting only the threads `among` and `with_`."""
     a, b = first.address, second.address
     if a.base is not b.base or a.terms != b.terms or not (a.base or a.terms):
@@ -48,9 +56,9 @@ def overlap(block: Block, first: Reach, second: Reach, among: int = -1, with_: i
     second = Reach(second.touch, b, second.size, second.threads & with_)
     if not first.threads or not second.threads or _apart(block, first, second):
         return _NONE
-    key = a.table, first[2:], b.table, second[2:], distance
+    key = a.table, first[2:], b.table, second[2:], distance, forgiving
     if key not in block.memo:
-        block.memo[key] = _search(block, first, second)
+        block.memo[key] = _search(block, first, second, forgiving)
     found = block.memo[key]
     assert isinstance(found, Overlap)
     return found
@@ -89,7 +97,7 @@ def by_address(block: Block, reach: Reach) -> dict[int, int]:
     return found
 
 
-def _search(block: Block, first: Reach, second: Reach) -> Overlap:
+def _search(block: Block, first: Reach, second: Reach, forgiving: bool) -> Overlap:
     owners = by_address(block, first)
     starts, numbers = sorted(owners), block.numbers(second.address)
     own = near = far = None
@@ -99,7 +107,9 @@ def _search(block: Block, first: Reach, second: Reach) -> Overlap:
         others, warp = reduce(or_, map(owners.__getitem__, hits), 0), block.warps[thread // WARP]
         if others >> thread & 1:
             own = own or (thread, thread)
-        elif others & warp:
+            covered = 0 <= at - first.address.at(thread) <= first.size - second.size
+            others = 0 if forgiving and covered else others ^ 1 << thread
+        if others & warp:
             near = near or (lowest(others & warp), thread)
         elif others:
             far = far or (lowest(others), thread)
@@ -110,9 +120,11 @@ def unordered(
     block: Block, earlier: Event, first: Reach, later: Event, second: Reach, among: int = -1
 ) -> Iterator[tuple[int, int]]:
     """Two threads whose accesses meet with nothing to order them; those in one warp first."""
+    # Threads may all store one value and read it back, and a store that data decides may be idle.
+    forgiving = earlier.name in ("st", "stmatrix") or later.guessed or earlier.guessed
     for number, threads in later.epochs.items():
         if others := earlier.epochs.get(number, 0) & among:
-            _, near, far = overlap(block, first, second, others, threads)
+            _, near, far = overlap(block, first, second, others, threads, forgiving)
             nothing_between = earlier.warp_epoch == later.warp_epoch
             if near and nothing_between:
                 yield near
@@ -127,6 +139,31 @@ def concurrent(
     """Two threads, or one twice, where an access meets one that is still under way."""
     pairs = (overlap(block, first, second, among & peers, peers).any for peers in later.peers())
     return next(filter(None, pairs), None)
+
+
+def somewhere_in(block: Block, first: Reach, second: Reach) -> Reach:
+    """An access at an unknown index, placed at its start if the first covers all that it may reach.
+
+    It is then sure to meet the first somewhere. Otherwise it is given back as it is.
+    """
+    address = second.address
+    if len(address.terms) != 1 or address.table or first.address.terms or not address.base:
+        return second
+    atom, factor = address.terms[0]
+    start, stop = 0, address.base.size
+    if atom.most is not None and factor > 0:
+        start, stop = address.constant, address.constant + atom.most * factor + second.size
+    if atom.murky or (atom.spread and not atom.data) or not first.threads or not 0 <= start < stop:
+        return second
+    begins, bits = _footprint(block, first)
+    if (
+        bits < 0
+        or begins > start
+        or stop > _WIDEST
+        or ~(bits >> start - begins) & 2 ** (stop - start) - 1
+    ):
+        return second
+    return second._replace(address=Value(start, base=address.base))
 
 
 def real_threads(block: Block, events: list[Event]) -> int:

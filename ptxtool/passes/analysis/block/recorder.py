@@ -49,6 +49,7 @@ class Recorder:
         threads: int,
         splits: tuple[Split, ...],
         calls: tuple[Step, ...],
+        assumed: bool,
     ) -> None:
         """Some threads run a step."""
         step = part.unit.steps[index]
@@ -65,7 +66,7 @@ class Recorder:
         self.trace.events.append(
             Event(
                 match.name, step, threads, self.alive, reaches, values, splits, calls,
-                self._epochs, self._warp_epoch, reads, writes,
+                self._epochs, self._warp_epoch, reads, writes, assumed,
             )
         )  # fmt: skip
         if orders := _orders(match):

@@ -4,12 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ptxtool.ir import Address, Integer, Name, Not, Offset, Operand, Pair, Space, Variable, Vector
+from ptxtool.ir import (
+    Address,
+    Element,
+    Integer,
+    Name,
+    Not,
+    Offset,
+    Operand,
+    Pair,
+    Space,
+    Variable,
+    Vector,
+)
 from ptxtool.isa import SpecialRegister
 from ptxtool.passes.analysis.addresses import signed
 from ptxtool.passes.analysis.block.algebra import Algebra
 from ptxtool.passes.analysis.block.operations import comparison, logic, operation
-from ptxtool.passes.analysis.block.values import WARP, Atom, Predicate, Test, Value, unknown
+from ptxtool.passes.analysis.block.values import WARP, Atom, Predicate, Spread, Test, Value, unknown
 from ptxtool.passes.analysis.definitions import stores_parameter
 from ptxtool.passes.program import Routine, Step
 
@@ -88,6 +100,9 @@ class Registers:
             return Value(constant + operand.displacement, table, terms, base)
         if type(operand) is Offset:
             return self._algebra.add(self.value(operand.base), self.value(operand.offset))
+        if type(operand) is Element and (start := self.value(operand.base)).base:
+            index = self._algebra.scale(self.value(operand.index), start.base.element_size)
+            return self._algebra.add(start, index)
         if type(operand) is Vector:
             return self._algebra.opaque(Vector, [self.value(each) for each in operand.items])
         return self._algebra.opaque(operand, []) if type(operand) is not Not else unknown()
@@ -124,6 +139,14 @@ class Registers:
         for name in names:
             for held in (self.values, self.predicates, self.passed):
                 held.pop(name, None)
+
+    def vary(self, name: str, spread: Spread) -> None:
+        """Know only that a register differs among the threads."""
+        value = unknown(Atom(spread, murky=True))
+        if name in self.predicates:
+            self.predicates[name] = Test(True, value)
+        else:
+            self.values[name] = value
 
     def assign(self, name: str, value: Value, guard: Predicate | None = None) -> None:
         """Give a register a value in the active threads, where the guard holds."""

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Space
+from ptxtool.ir import Integer, Space
 from ptxtool.isa import Match, Shape
 from ptxtool.passes.analysis import TooComplex
 from ptxtool.passes.analysis.block.operations import STRONG
@@ -54,6 +54,7 @@ class Slice:
         self.unit, self.flow = unit, unit.flow
         self.definitions = unit.definitions
         self._every_access = survey or "cp.async.bulk" in unit.names
+        self._incoherent = unit.incoherent
         self.addressed = {each.at for each in unit.addresses.accesses if self._is_followed(each)}
         """The steps whose addresses are worked out."""
         self.branches: set[int] = set()
@@ -76,6 +77,8 @@ class Slice:
     def _is_followed(self, access: Access) -> bool:
         space, (origin, _, stride) = access.touch.space, access.place
         if space is Space.SHARED or (origin and origin.space is Space.SHARED):
+            return True
+        if origin and (origin.variable or origin.parameter) in self._incoherent:
             return True
         if origin and origin.variable:
             return stride != 0
@@ -175,6 +178,18 @@ class Slice:
     def orders_memory(self, first: int, stop: int, looped: bool = False) -> bool:
         """Whether a stretch of blocks may synchronise; if `looped`, within a loop."""
         return self._ordering[looped][stop] > self._ordering[looped][first]
+
+    def flags_set(self, first: int, stop: int) -> set[str]:
+        """The registers that a short stretch of blocks sets, and that only ever get constants."""
+        plans, steps = self.plans[first : min(stop, first + 8)], self.unit.steps
+        found = set()
+        for at in [at for plan in plans for at, _, _ in plan if steps[at].match.name == "mov"]:
+            writers = self.definitions.writers.get(name := str(steps[at].operands[0]), ())
+            if 1 < len(writers) <= 4 and all(steps[each].match.name == "mov" for each in writers):
+                sources = {steps[each].operands[1] for each in writers}
+                if len(sources) == len(writers) and all(type(s) is Integer for s in sources):
+                    found.add(name)
+        return found
 
     def meeting(self, block: int) -> int | None:
         """The first block in which threads that part at a branch can be together again."""

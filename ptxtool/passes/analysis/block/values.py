@@ -43,7 +43,7 @@ class Atom:
     `choice` is the predicate and the two values of the selection that made it.
     """
 
-    __slots__ = ("choice", "data", "least", "murky", "roots", "serial", "spread")
+    __slots__ = ("choice", "data", "least", "most", "murky", "roots", "serial", "spread")
 
     def __init__(
         self,
@@ -56,6 +56,7 @@ class Atom:
         self.roots = roots or frozenset({self.serial})
         self.data = False
         self.least: int | None = None
+        self.most: int | None = None
         self.choice: tuple[Predicate, Value, Value] | None = None
 
 

@@ -83,10 +83,16 @@ class _Frame:
         self.open: dict[int, tuple[Split, tuple[int, int]]] = {}
         """By block, each split whose ways have not met, and the turn at which they do."""
         self.splits: tuple[Split, ...] = ()
+        self.turn = self.guessed_until = (0, 0)
         self.turns: list[tuple[tuple[int, int], int]] = []
         self.waiting: dict[tuple[int, int], int] = {}
         self.rounds: dict[int, tuple[int, int]] = {}
         """For each loop, how often it has gone round, and the work done when it was entered."""
+
+    def is_assumed(self, step: Step) -> bool:
+        """Whether a step runs only because of a guess."""
+        guard = self.registers.predicate(step.guard) if step.guard else 0
+        return self.turn < self.guessed_until or not isinstance(guard, int)
 
     def send(self, source: int, target: int, threads: int) -> None:
         """Have some threads go on from one block to another."""
@@ -139,9 +145,9 @@ class _Walk:
         frame.send(-1, 0, threads)
         while frame.turns:
             turn, at = heappop(frame.turns)
-            threads = frame.waiting.pop(turn) & self.recorder.alive
+            threads, frame.turn = frame.waiting.pop(turn) & self.recorder.alive, turn
             if any(closes <= turn for _, closes in frame.open.values()):
-                frame.keep_open({b: each for b, each in frame.open.items() if each[1] > turn})
+                self._close_splits(frame, threads)
             if at in frame.flow.loop_end:
                 rounds, since = frame.rounds.get(at, (0, block.work))
                 frame.rounds[at] = (rounds + 1, since) if turn[1] else (0, block.work)
@@ -159,14 +165,24 @@ class _Walk:
                 if recorded:
                     running, splits = self._guarded(frame, step, threads)
                     if running:
+                        assumed = frame.is_assumed(step)
                         self.recorder.record(
-                            part, index, frame.registers, running, splits, frame.calls
+                            part, index, frame.registers, running, splits, frame.calls, assumed
                         )
                 if computed:
                     compute(step, writes[index])
             if threads := threads & self.recorder.alive:
                 self._algebra.active = threads
                 self._leave(frame, at, threads)
+
+    def _close_splits(self, frame: _Frame, threads: int) -> None:
+        """Where ways meet that only data could have parted, a flag that one of them set varies."""
+        for at, (split, closes) in frame.open.items():
+            if closes <= frame.turn and split.spread:
+                self._algebra.active = threads
+                for name in frame.part.flags_set(at + 1, closes[0]):
+                    frame.registers.vary(name, split.spread)
+        frame.keep_open({at: each for at, each in frame.open.items() if each[1] > frame.turn})
 
     def _settle(self, frame: _Frame, step: Step, threads: int, wanted: bool) -> Outcome:
         assert step.guard
@@ -218,6 +234,7 @@ class _Walk:
                 self.recorder.anything(step, running)
             return
         inner = self._frame(unit.whole.of(callee), (*frame.calls, step))
+        inner.guessed_until = (inner.flow.exit, 1) if frame.is_assumed(step) else (0, 0)
         inner.inherited = inner.splits = splits[-_MOST_SPLITS:]
         for formal, given in zip(callee.function.parameters, arguments, strict=False):
             if formal.space is Space.REG:
@@ -306,6 +323,9 @@ class _Walk:
             idle = [target == meeting or part.only_leaves(target) for target in targets]
             wanted = self._less_taken(step, idle[1] and not idle[0])
         outcome = self._settle(frame, step, threads, wanted)
+        if outcome.guessed:
+            until = (flow.exit, 1) if meeting is None else part.turn(at, meeting)
+            frame.guessed_until = max(frame.guessed_until, until)
         ways = [(outcome.threads, targets[0]), (threads ^ outcome.threads, targets[1])]
         if header is not None and leaves[0] != leaves[1]:
             if ways[leaves[0]][0] and self._is_overdue(frame, header, _ROUNDS):
