@@ -10,7 +10,7 @@ from ptxtool import ir
 from ptxtool.diagnostics import Diagnostic, Rule, Source, Span
 from ptxtool.parser import constants, rules
 from ptxtool.parser.constants import Constant, ConstantError
-from ptxtool.parser.lexer import Token
+from ptxtool.parser.lexer import Token, tokens
 from ptxtool.parser.limits import MAX_TARGETS
 
 
@@ -327,7 +327,8 @@ class Actions(OperandActions):
         if any(field != "unified" for field, _ in qualifiers):
             self._refuse(rules.SYNTAX, "the only attribute of a function is `.unified`")
         # A declaration may have no `;`, and then the comments that were met come after it.
-        comments = [each for each in self.comments if each.span.start < self.end]
+        opens = self.comments and next(tokens(self.source.text, self.end)).text == "{"
+        comments = [each for each in self.comments if opens or each.span.start < self.end]
         del self.comments[: len(comments)]
         return ir.Function(
             name.text,

@@ -84,6 +84,11 @@ def test_fmt_leaves_comments_among_values_where_they_are(cli):
     assert cli("fmt", "-", stdin=table.replace(" .b8", "   .b8")).stdout == table
 
 
+def test_fmt_leaves_a_comment_before_a_body_there(cli):
+    text = ".entry k()  // a\n// b\n{  // c\n    ret;\n}\n"
+    assert cli("fmt", "-", stdin=text).stdout == text
+
+
 def test_fmt_keeps_line_ends_permissions_and_links(installed, tmp_path):
     real, link = tmp_path / "real.txt", tmp_path / "link.ptx"
     messy = STORAGE["crlf"](GOOD.replace("    ret", "\tret "))
