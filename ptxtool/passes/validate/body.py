@@ -70,7 +70,9 @@ class BodyChecker:
         self._outer = program.symbols
         self._parts = instructions.parts
         self.scopes = Scopes(program, self._routine)
-        self._undeclared = Undeclared(program.module, function, self.scopes)
+        self._undeclared = Undeclared(
+            program.module, function, self.scopes, instructions.undeclared
+        )
         self._frames: list[_Frame] = []
         self._labels: dict[Label, str | None] = {}
         self._loc: Loc | None = None

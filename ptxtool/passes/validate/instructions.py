@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 
 from ptxtool.diagnostics import Diagnostic, Edit
 from ptxtool.ir import (
@@ -109,6 +110,7 @@ class InstructionChecker:
         self.shortfalls = Shortfalls(version, target)
         self.settled: dict[object, Match] = {}
         self.parts: dict[int, Parts] = {}
+        self.undeclared = count()
         self._allowed: dict[Match, bool] = {}
 
     def check(

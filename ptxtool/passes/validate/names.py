@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain, islice
 
@@ -26,9 +27,15 @@ def duplicate(declared: Declaration, first: object) -> Diagnostic:
 
 
 class Undeclared:
-    """Reports each of a function's undeclared names once."""
+    """Reports each of a function's undeclared names once.
 
-    def __init__(self, module: Module, function: Function, scopes: Scopes) -> None:
+    A suggestion searches the whole module, so only the first few of its `serial` numbers get one.
+    """
+
+    def __init__(
+        self, module: Module, function: Function, scopes: Scopes, serial: Iterator[int]
+    ) -> None:
+        self._serial = serial
         self._module = module
         self._function = function
         self._scopes = scopes
@@ -52,7 +59,7 @@ class Undeclared:
             enough = f"{stem}<{(number or 0) + 1}>"
             help = f"`{stem}<{count}>` ends at `{stem}{count - 1}`: make it `{enough}`"
             return Diagnostic(rule, span, message, help, related=(_declared_here(short),))
-        if len(self.reported) > _MOST_SUGGESTIONS:
+        if next(self._serial) >= _MOST_SUGGESTIONS:
             return Diagnostic(rule, span, message)
         other = self._elsewhere.get(name)
         if other is None and getattr(self._elsewhere.get(stem), "count", None):
