@@ -75,12 +75,14 @@ def _check_cuda(source: Content | Source, options: Options) -> Report:
 def _check_python(source: Content | Source, options: Options) -> Report:
     from ptxtool.api.python import kernel_modules
 
-    found, skipped = [], []
+    found, skipped = list[Diagnostic](), []
     for each in kernel_modules(source, options.archs):
         if each is None:
             skipped.append("kernel")
         elif isinstance(each, Module):
-            found += check_module(each, options._replace(archs=())).diagnostics
+            from ptxtool.frontend.modules import advised
+
+            found += map(advised, check_module(each, options._replace(archs=())).diagnostics)
         else:
             found += each
     # A helper, or a turn of an unrolled loop, gives the same finding each time that it is compiled.

@@ -55,7 +55,10 @@ class _Variant:
         owners: list[object] = []
         flat, names = expand(self.compiled.parameters, values, (), owners)
         program = self.program(self.compiled.arch or self._local_target(device))
-        assembler = lambda arch: self.built(program, arch).cubin  # noqa: E731
+
+        def assembler(arch: Target) -> bytes:
+            return self.built(program, arch).cubin
+
         return launch(program, flat, names=names, device=device, assembler=assembler, **shape)
 
     def _local_target(self, device: Device) -> Target | None:
@@ -146,9 +149,9 @@ class Kernel:
 
     def ptx(self, /, *, arch: str | None = None, **constants: object) -> str:
         """The PTX that is assembled: LLVM has optimised it."""
-        from ptxtool.api.lower import optimised_ptx
+        from ptxtool.api.lower import compile_program
 
-        return optimised_ptx(self._program(arch, constants)).decode()
+        return compile_program(self._program(arch, constants), optimize=True, emit="ptx").decode()
 
     def build(self, /, *, arch: str | None = None, **constants: object) -> Build:
         """The cubin, with the assembler's warnings and the kernel's use of resources."""

@@ -159,6 +159,10 @@ def load_program(source: Input, target: Target | None = None) -> Program:
     from ptxtool.passes.validate import validate
 
     program, found = validate(load_module(source, target))
+    if found and is_python(program.module):
+        from ptxtool.frontend.modules import advised
+
+        found = list(map(advised, found))
     raise_errors(found)
     return program
 

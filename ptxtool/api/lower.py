@@ -89,7 +89,12 @@ def _retargeted(statement: Statement, arch: Target) -> Statement:
 
 def _run(text: str, header: Header, optimize: bool, emit: Emit) -> bytes:
     machine = header.machine
-    made = run_llvm(text, str(machine.target), machine.features, optimise=optimize, emit=emit)
+    request = repr((machine.target, machine.features, optimize, emit))
+    key = cache.enabled() and cache.key_for("llvm", llvm_identity(), request, text)
+    if not key or (made := cache.load(key)) is None:
+        made = run_llvm(text, str(machine.target), machine.features, optimise=optimize, emit=emit)
+        if key:
+            cache.store(key, made)
     if emit == "ptx":
         return header.restore(made.decode()).encode()
     if emit == "llvm":
@@ -109,16 +114,6 @@ def compile_program(program: Program, *, optimize: bool, emit: Emit) -> bytes:
             raise
     # This LLVM is not the one that the tables describe, or it rearranged an intrinsic's operands.
     return _run(lower_program(program, use_tables=False).text, lowered.header, optimize, emit)
-
-
-def optimised_ptx(program: Program) -> bytes:
-    """A program's PTX after LLVM, from the cache if the same LLVM has made it before."""
-    if not cache.enabled():
-        return compile_program(program, optimize=True, emit="ptx")
-    key = cache.key_for("llvm", llvm_identity(), lower_program(program).text)
-    if (made := cache.load(key)) is None:
-        cache.store(key, made := compile_program(program, optimize=True, emit="ptx"))
-    return made
 
 
 def explain(source: Input, arch: Target | None) -> Lowered:

@@ -65,7 +65,7 @@ def kernel_modules(
         yield error.diagnostics
         return
     for kernel in kernels:
-        from ptxtool.frontend.modules import module_of
+        from ptxtool.frontend.modules import DEFAULT_TARGET, module_of
         from ptxtool.frontend.static import is_unresolved
 
         try:
@@ -74,5 +74,6 @@ def kernel_modules(
             yield None if is_unresolved(error) else error.diagnostics
             continue
         source = kernel.definition.file.source
-        for arch in dict.fromkeys([*filter(None, [compiled.arch]), *archs] or [None]):
+        named = [*filter(None, [compiled.arch]), *archs]
+        for arch in dict.fromkeys(named or [DEFAULT_TARGET]):
             yield module_of([compiled], source, arch)

@@ -12,7 +12,7 @@ import click
 
 from ptxtool.api import UsageError
 from ptxtool.api.load import is_llvm
-from ptxtool.cli.common import ARCH, FILE, read_input, write_output
+from ptxtool.cli.common import ARCH, DEFINES, FILE, read_input, write_output
 from ptxtool.cli.text import printable
 from ptxtool.diagnostics import plural
 from ptxtool.ir import Target
@@ -34,10 +34,17 @@ if TYPE_CHECKING:
     help="LLVM IR as text (the default) or as bitcode, or PTX from LLVM's back end.",
 )
 @click.option("--explain", is_flag=True, help="List how each instruction is lowered, and why.")
+@DEFINES
 def command(
-    file: str, output: str | None, arch: Target | None, optimize: bool, emit: Emit, explain: bool
+    file: str,
+    output: str | None,
+    arch: Target | None,
+    optimize: bool,
+    emit: Emit,
+    explain: bool,
+    defines: tuple[tuple[str, str], ...],
 ) -> None:
-    """Turn PTX into LLVM IR.
+    """Turn PTX or Python kernels into LLVM IR.
 
     With --explain the listing goes to stdout, and the IR is written only if -o names a file.
 
@@ -52,7 +59,7 @@ def command(
     to_stdout = output in (None, "-")
     if emit == "bitcode" and to_stdout and not explain and sys.stdout.isatty():
         raise UsageError("bitcode is not text: name a file with `-o`, or use a pipe")
-    content = read_input(file)
+    content = read_input(file)._replace(defines=defines)
     if explain and is_llvm(content):
         raise UsageError("`--explain` is about PTX, and this file is LLVM IR already")
     gc.disable()  # The IR is large and lives to the end: collecting finds nothing.

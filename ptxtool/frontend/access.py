@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 import re
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial
 
 from ptxtool.frontend import memory, rules
-from ptxtool.frontend.arithmetic import combine
+from ptxtool.frontend.arithmetic import combine_all
 from ptxtool.frontend.code import Code
 from ptxtool.frontend.constants import evaluate, integer
 from ptxtool.frontend.language import Array, Pointer, Scalar
@@ -33,7 +33,7 @@ def attribute(code: Code, whole: object, name: str) -> object:
         case View(shape=tuple(shape)), "ndim":
             return len(shape)
         case View(shape=tuple(shape)), "size":
-            return reduce(partial(combine, code, "*"), shape)
+            return combine_all(code, "*", shape[0], shape[1:])
         case ((View(element=type) | Value(type=type)), "dtype"):
             return Scalar(type)
         case ((View(element=type) | Scalar(type=type)), "itemsize"):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ptxtool.frontend import rules
 from ptxtool.frontend.code import Code, Refusal
 from ptxtool.frontend.constants import fold
@@ -170,6 +172,13 @@ def unary(code: Code, symbol: str, value: Value) -> Value:
         return binary(code, "-", 0, value)
     wide = convert(code, value, working_type(type))
     return convert(code, _apply(code, "neg" if symbol == "-" else "abs", wide), type)
+
+
+def combine_all(code: Code, symbol: str, first: object, rest: Iterable[object]) -> object:
+    """An operator between all of some values, from the left."""
+    for each in rest:
+        first = combine(code, symbol, first, each)
+    return first
 
 
 def combine(code: Code, symbol: str, left: object, right: object) -> object:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from ptxtool.diagnostics import Source
 from ptxtool.frontend import descriptors, instructions, memory, rules
-from ptxtool.frontend.arithmetic import binary, combine, unary
+from ptxtool.frontend.arithmetic import binary, combine, combine_all, unary
 from ptxtool.frontend.code import Code
 from ptxtool.frontend.constants import evaluate, integer, items_of, limited
 from ptxtool.frontend.conversions import convert, is_float, is_whole, typed
@@ -132,14 +132,14 @@ def _extreme(call: Call) -> object:
 def _sum(call: Call) -> object:
     first, *start = call.positional(1, 2)
     values = (*start, *items_of(call.code, first))
-    return reduce(partial(combine, call.code, "+"), values) if values else 0
+    return combine_all(call.code, "+", values[0], values[1:]) if values else 0
 
 
 def _any_or_all(call: Call) -> object:
     values = items_of(call.code, *call.positional(1, 1))
     tests = [convert(call.code, x, PRED) if isinstance(x, Value) else bool(x) for x in values]
     symbol = "|" if call.name == "any" else "&"
-    return reduce(partial(combine, call.code, symbol), tests, call.name == "all")
+    return combine_all(call.code, symbol, call.name == "all", tests)
 
 
 def _abs(call: Call) -> object:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from inspect import Parameter, Signature
+from typing import Any
 
 from ptxtool.diagnostics import Diagnostic, Related
 from ptxtool.frontend import instructions, memory, rules
@@ -37,7 +38,7 @@ def parameters_of(node: ast.FunctionDef) -> list[tuple[ast.arg, Parameter]]:
     given = node.args
     positional = [*given.posonlyargs, *given.args]
     defaults = [None] * (len(positional) - len(given.defaults)) + [*given.defaults]
-    kinds = [Parameter.POSITIONAL_ONLY] * len(given.posonlyargs)
+    kinds: list[Any] = [Parameter.POSITIONAL_ONLY] * len(given.posonlyargs)
     kinds += [Parameter.POSITIONAL_OR_KEYWORD] * len(given.args)
     rows = list(zip(positional, kinds, defaults, strict=True))
     rows += [(given.vararg, Parameter.VAR_POSITIONAL, None)] if given.vararg else []

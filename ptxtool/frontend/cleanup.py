@@ -22,19 +22,10 @@ from ptxtool.ir import (
 )
 
 
-def finish(code: Code) -> tuple[list[Statement], list[Variable]]:
+def finish(code: Code, kernel: str) -> tuple[list[Statement], list[Variable]]:
     """The body with its declarations, and what must be declared outside the function."""
     body = _without_dead_values(code, _without_idle_jumps(list(_flattened(code.items))))
     merged = coalesce(code, body)
-    for each in body:  # An array is called what its address is.
-        if (
-            isinstance(each, Instruction)
-            and each in code.removable
-            and each.spelling[:5] == "mov.u"
-        ):
-            code.titles.setdefault(
-                str(each.operands[1]), code.titles.get(str(each.operands[0]), "")
-            )
     used: dict[str, Variable] = {}
     known = code.registers | {each.name: each for each in code.arrays}
 
@@ -43,7 +34,9 @@ def finish(code: Code) -> tuple[list[Statement], list[Variable]]:
             return leaf
         name = merged.get(leaf.name, leaf.name)
         if name not in used:
-            used[name] = replace(known[name], name=_titled(name, code.titles.get(name)))
+            titled = _titled(name, code.titles.get(code.starts.get(name, name)))
+            outer = f"{kernel}$" if known[name].linkage else ""
+            used[name] = replace(known[name], name=outer + titled)
         return Name(used[name].name, leaf.selector)
 
     for statement in body:

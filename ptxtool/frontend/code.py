@@ -63,9 +63,9 @@ class Mark(NamedTuple):
 
 @dataclass(slots=True)
 class Budget:
-    """The steps that are left. A file's constants share one."""
+    """The steps that have been taken. A file's constants share one."""
 
-    left: int = MOST_STEPS
+    spent: int = 0
 
 
 class Code:
@@ -79,6 +79,8 @@ class Code:
         self.errors: list[Diagnostic] = []
         self.titles: dict[str, str] = {}
         """The Python variable after which a register or an array will be named."""
+        self.starts: dict[str, str] = {}
+        """For each array, the register that holds its address."""
         self.removable: set[Statement] = set()
         self.copies: set[Statement] = set()
         self.results: dict[Statement, list[str]] = {}
@@ -106,8 +108,8 @@ class Code:
 
     def spend(self, steps: int = 1) -> None:
         """Count work, so that every compilation ends."""
-        self._budget.left -= steps
-        if self._budget.left < 0:
+        self._budget.spent += steps
+        if self._budget.spent > MOST_STEPS:
             message = f"compiling this kernel takes more than {MOST_STEPS} steps"
             raise self.refuse(rules.TOO_LARGE, message, "unroll and inline less")
 
@@ -118,7 +120,7 @@ class Code:
 
     def register(self, type: Type, points_into: Space | None = None) -> Value:
         """A new register."""
-        name, pointer = self.fresh("%t"), points_into and Pointer(points_into)
+        name, pointer = self.fresh("%t"), Pointer(points_into) if points_into else None
         self.registers[name] = Variable(name, Space.REG, register_type(type), pointer=pointer)
         if self.fence:
             self.fence.later.add(Name(name))
@@ -179,6 +181,10 @@ class Code:
         gap: Gap = []
         self.items.append(gap)
         return gap
+
+    def ends_with(self, gap: Gap) -> bool:
+        """Whether nothing has been emitted since a gap."""
+        return bool(self.items) and self.items[-1] is gap
 
     @contextmanager
     def filling(self, gap: Gap) -> Iterator[None]:

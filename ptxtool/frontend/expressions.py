@@ -5,18 +5,18 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from ptxtool.diagnostics import Diagnostic, plural
 from ptxtool.frontend import memory, rules
 from ptxtool.frontend.access import attribute, subscript
-from ptxtool.frontend.arithmetic import combine, unary
+from ptxtool.frontend.arithmetic import combine, combine_all, unary
 from ptxtool.frontend.code import Code, Refusal
-from ptxtool.frontend.constants import evaluate, fold, items_of, limited
+from ptxtool.frontend.constants import evaluate, items_of, limited
 from ptxtool.frontend.conversions import convert
 from ptxtool.frontend.files import PythonFile
-from ptxtool.frontend.joins import Edge, Variables, join, same
+from ptxtool.frontend.joins import UNASSIGNED, Edge, Variables, join, same
 from ptxtool.frontend.language import Scalar
 from ptxtool.frontend.names import outer_value, refusal_of
 from ptxtool.frontend.values import (
@@ -137,7 +137,7 @@ class Expressions:
         if node.id in self.variables:
             return self.settled(f"`{node.id}`", self.variables[node.id])
         if node.id in self.own:
-            return self.settled(f"`{node.id}`", Undefined("is read before it is assigned"))
+            return self.settled(f"`{node.id}`", UNASSIGNED)
         return outer_value(self.code, node.id, partial(self.scope.lookup, node.id))
 
     def _Attribute(self, node: ast.Attribute) -> object:
@@ -231,10 +231,10 @@ class Expressions:
             return (left in right) == isinstance(operator, ast.In)
         each, symbol = (ast.Eq(), "|") if isinstance(operator, ast.In) else (ast.NotEq(), "&")
         tests = (self.operate(each, left, item) for item in items_of(code, right))
-        return reduce(partial(combine, code, symbol), tests, symbol == "&")
+        return combine_all(code, symbol, symbol == "&", tests)
 
     def _JoinedStr(self, node: ast.JoinedStr) -> object:
-        return reduce(partial(fold, self.code, "+"), map(self._piece, node.values), "")
+        return combine_all(self.code, "+", "", map(self._piece, node.values))
 
     def _piece(self, node: ast.expr) -> object:
         if not isinstance(node, ast.FormattedValue):

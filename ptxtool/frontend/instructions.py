@@ -169,7 +169,8 @@ class _Call:
         code, maker = self.code, Operands(self.code, self.spelling)
         given = dict(zip(signature.sources, self.arguments, strict=True))
         asked = dict(zip(signature.destinations, self._asked(signature), strict=True))
-        operands, spans, results, updated = [], [], [], list[Value]()
+        operands, results = list[Operand](), list[object]()
+        spans, updated = list[Span](), list[Value]()
         for slot in signature.slots:
             spans.append(given[slot].span if slot in given else code.span)
             with code.at(spans[-1]):

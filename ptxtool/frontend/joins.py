@@ -14,7 +14,7 @@ from ptxtool.ir import Kind, Name, Type
 
 Variables: TypeAlias = dict[str, object]
 
-_UNASSIGNED = Undefined("is not assigned on every path that leads here")
+UNASSIGNED = Undefined("is not assigned on every path that leads here")
 
 
 class Edge(NamedTuple):
@@ -130,11 +130,11 @@ def join(code: Code, edges: Sequence[Edge]) -> Variables | None:
     variables = edges[0].variables
     if len(edges) > 1:
         variables = {
-            name: merged(code, [edge.variables.get(name, _UNASSIGNED) for edge in edges])
+            name: merged(code, [edge.variables.get(name, UNASSIGNED) for edge in edges])
             for name in names
         }
     label = code.fresh("$join")
-    leaping = [edge for edge in edges if edge.gap is not code.items[-1]]
+    leaping = [edge for edge in edges if not code.ends_with(edge.gap)]
     for edge in edges:
         with code.filling(edge.gap):
             if len(edges) > 1:

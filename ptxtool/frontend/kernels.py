@@ -147,7 +147,7 @@ class Entry:
 
     def _declare(self, title: str, type: Type, pointer: Pointer | None = None) -> Variable:
         number = len(self.function.parameters)
-        name = f"{title if title.isascii() else 'param'}${number}".lstrip("_")
+        name = f"{title if title.isascii() and title[0].isalpha() else 'param'}${number}"
         declared = Variable(name, Space.PARAM, type, pointer=pointer, span=self.code.span)
         self.function.parameters.append(declared)
         return declared
@@ -178,7 +178,7 @@ class Entry:
     def finish(self) -> list[Variable]:
         """End the body, and give what must be declared outside it."""
         self.code.emit("ret")
-        self.function.body, outside = finish(self.code)
+        self.function.body, outside = finish(self.code, self.function.name)
         return outside
 
 

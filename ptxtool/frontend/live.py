@@ -103,26 +103,25 @@ def imported(value: object) -> object:
             return Range(value.start, value.stop, value.step)
         case Helper():
             return value.source.definition
-        case ModuleType(__name__="ptxtool" | "math" as name):
-            return Word(name)
+        case ModuleType(__name__="ptxtool" | "math" as module):
+            return Word(module)
     home, name = getattr(value, "__module__", None), getattr(value, "__name__", None)
     if isinstance(home, str) and isinstance(name, str):
         if home.startswith("ptxtool.") and name in WORDS:
             return Word(name)
         if home == "math" or getattr(builtins, name, None) is value:
             return member("math" if home == "math" else "builtins", name)
-    return (
-        bool(value)
-        if type(value).__module__ == "numpy" and type(value).__name__ == "bool"
-        else _Object(value)
-    )
+    kind = type(value)
+    return bool(value) if (kind.__module__, kind.__name__) == ("numpy", "bool") else _Object(value)
 
 
 @functools.lru_cache(maxsize=16)
 def _parsed(name: str, text: str) -> tuple[PythonFile, dict[tuple[str, int], ast.FunctionDef]]:
     file = PythonFile(Source(name, text))
     functions = (node for node in ast.walk(file.tree) if isinstance(node, ast.FunctionDef))
-    return file, {(f.name, min(x.lineno for x in (f, *f.decorator_list))): f for f in functions}
+    return file, {
+        (f.name, min([f.lineno, *(d.lineno for d in f.decorator_list)])): f for f in functions
+    }
 
 
 class LiveFunction:

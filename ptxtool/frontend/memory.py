@@ -61,6 +61,7 @@ def declare(code: Code, space: Space, element: object, shape: object, align: obj
     code.arrays.append(variable)
     type = address_type(space)
     base = code.compute(f"mov{type}", type, Name(variable.name), points_into=space)
+    code.starts[variable.name] = str(base.operand)
     return View(element.type, space, base, sides)
 
 
@@ -160,7 +161,8 @@ def start_of(code: Code, view: View) -> Value:
 
 def in_space(code: Code, view: View, space: Space, user: str) -> View:
     """The same place as an address in another space, one of the two being the generic."""
-    if view.space is space:
+    # The table says global for a tensor map too, whose generic address must stay as it is.
+    if view.space is space or (view.space is Space.GENERIC and space is Space.GLOBAL):
         return view
     if space is Space.GENERIC:
         spelling, source = f"cvta.{view.space}.u64", convert(code, view.base, U64)

@@ -100,7 +100,7 @@ false.
 
 TOO_LARGE = Rule(
     "K010",
-    "too-large",
+    "kernel-too-large",
     Severity.ERROR,
     """A kernel takes too much work to compile.
 

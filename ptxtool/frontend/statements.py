@@ -162,7 +162,7 @@ class Statements(Expressions):
         self._innermost().continues.append(self.leave())
 
     def _If(self, node: ast.If) -> None:
-        edges, rest = [], [node]
+        edges, rest = list[Edge](), list[ast.stmt]([node])
         while len(rest) == 1 and isinstance(branch := rest[0], ast.If):  # `elif` costs no frame.
             test, rest = self.test(branch.test), branch.orelse
             if isinstance(test, bool):

@@ -216,6 +216,9 @@ class StaticKernel:
         """Raises `PtxError`."""
         frame, options = self.scope.frame(self.decorator), Options()
         with reporting(frame.code):
+            if self.definition.node.decorator_list[-1] is not self.decorator:
+                message = "the command line does not execute the decorator under `@kernel`"
+                raise frame.code.refuse(rules.UNRESOLVED_NAME, message)
             if isinstance(self.decorator, ast.Call):
                 given = {str(each.arg): frame.value(each.value) for each in self.decorator.keywords}
                 try:

@@ -111,10 +111,11 @@ def units_for(source: Content | Source | Module, arch: Target | None, via_llvm: 
         made = compile_llvm(source, arch, optimize=True, emit="ptx")
         return [_generated(source.name, made, None)]
     if via_llvm or is_python(source):
-        from ptxtool.api.lower import optimised_ptx
+        from ptxtool.api.lower import compile_program
 
         program = load_program(source, arch)
-        return [_generated(program.module.source.name, optimised_ptx(program), program.module)]
+        made = compile_program(program, optimize=True, emit="ptx")
+        return [_generated(program.module.source.name, made, program.module)]
     if isinstance(source, Module) or follows_arch(source):
         from ptxtool.ir.printer import to_ptx
 

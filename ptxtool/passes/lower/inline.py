@@ -32,6 +32,12 @@ from ptxtool.passes.program import Step
 _TYPES = {letter: kind for kind, letter in CONSTRAINTS.items()} | {"c": "i16"}
 _MARK = 1_000_000
 """Added to a placeholder while it is printed, to tell it from a `$` in a name such as `a$1`."""
+_LLVM_REGISTER = re.compile(r"%(p|rs|r|rd|rq)\d*")
+"""LLVM puts such names for the placeholders, so the statement's own must not hide them."""
+
+
+def _unclashed(name: str) -> str:
+    return f"%own_{name[1:]}"
 
 
 class _Operands:
@@ -41,6 +47,7 @@ class _Operands:
         self.frame = frame
         self.node = node
         self.declared = {getattr(each, "name", None) for each in walk(node.body)}
+        self.clashing = {name for name in self.declared if name and _LLVM_REGISTER.fullmatch(name)}
         self.outputs: list[tuple[str, str]] = []
         self.results: list[Operand] = []
         self.inputs: list[tuple[str, Value]] = []
@@ -84,6 +91,8 @@ class _Operands:
             if leaf.index not in self.numbers:
                 return self.node.operands[leaf.index].value
             return Placeholder(_MARK + self.numbers[leaf.index], leaf.selector)
+        if leaf.name in self.clashing or leaf.name.rstrip("0123456789") in self.clashing:
+            return Name(_unclashed(leaf.name), leaf.selector)
         variable = None if leaf.name in self.declared else self.frame.variable(leaf)
         if variable and not is_foreign(variable):
             return Placeholder(_MARK + self.input("l", leaf))
@@ -99,7 +108,8 @@ class _Operands:
         if isinstance(statement, Label):
             return f"{statement.name}:"
         if isinstance(statement, Variable):
-            statement = replace(statement, continued=False)
+            name = _unclashed(statement.name) if statement.name in self.clashing else statement.name
+            statement = replace(statement, name=name, continued=False)
         return " ".join(to_ptx(statement).split())
 
 

@@ -1,0 +1,184 @@
+"""Imported kernels: their names, their arguments, their outputs and their cache."""
+
+import types
+
+import numpy as np
+import pytest
+
+import ptxtool
+from ptxtool import Array, Const, Pointer, bf16, f32, kernel, pred, s32, sreg, u8
+from ptxtool.frontend import dlpack
+from ptxtool.runtime.buffers import DeviceArray
+
+SCALE = 2
+
+
+@kernel
+def scale(y: Array[f32], x: Array[f32], shift: f32 = 0.5, TIMES: Const = 1):
+    y[sreg("%tid.x")] = x[sreg("%tid.x")] * SCALE * TIMES + shift
+
+
+def scaled(*arguments, **options):
+    y = np.zeros(1, np.float32)
+    scale.launch(y, np.ones(1, np.float32), *arguments, device="cpu", **options)
+    return y[0]
+
+
+def test_defaults_keywords_and_constants():
+    assert [scaled(), scaled(1), scaled(0, 3), scaled(TIMES=4, shift=np.float64(2))] == [
+        2.5,
+        3,
+        6,
+        10,
+    ]
+
+
+def test_a_changed_name_is_compiled_again_and_nothing_else_is(monkeypatch):
+    from ptxtool.api import kernels
+
+    calls, original = [], kernels.compile_kernel
+    monkeypatch.setattr(kernels, "compile_kernel", lambda *a: calls.append(a) or original(*a))
+    assert [scaled(TIMES=7), scaled(1, TIMES=7), len(calls)] == [14.5, 15, 1]
+    monkeypatch.setitem(globals(), "SCALE", 3)
+    assert [scaled(TIMES=7), scaled(TIMES=7), len(calls)] == [21.5, 21.5, 2]
+
+
+def test_a_second_process_needs_no_llvm(written, monkeypatch):
+    monkeypatch.delenv("PTXTOOL_NO_CACHE")
+    path = written("@kernel\ndef k(a: Array[f32]):\n    a[0] = 17")
+    first = ptxtool.build(path).cubin
+    monkeypatch.setattr("ptxtool.api.lower.run_llvm", None)
+    assert ptxtool.build(path).cubin == first
+
+
+def test_closures_settings_and_helpers_as_constants():
+    settings, kind = types.SimpleNamespace(add=np.int64(5)), s32
+
+    @ptxtool.device
+    def add(x):
+        return x + settings.add
+
+    @kernel
+    def k(a: Array[kind], then: Const):
+        a[0] = then(add(a[0]))
+
+    a = np.ones(1, np.int32)
+    k.launch(a, add, device="cpu")
+    settings.add = 100
+    k.launch(a, then=abs, device="cpu")
+    assert a[0] == 111
+
+
+def test_annotations_that_are_put_off(imported, tmp_path, import_file):
+    path = tmp_path / "later.py"
+    path.write_text(
+        "from __future__ import annotations\nfrom ptxtool import *\n"
+        "@kernel\ndef k(a: Array[u8, 2]):\n    a[-1, -1] = 9\n"
+    )
+    module, a = import_file(path), np.zeros((2, 2), np.uint8)
+    path.write_text("")
+    module.k.launch(a, device="cpu")
+    assert a.tolist() == [[0, 0], [0, 9]]
+
+
+def test_outputs(assemble):
+    assert "ptx_kernel void @scale(" in scale.llvm()
+    assert "alloca" not in scale.llvm(optimize=True)
+    assert ".target sm_80" in scale.ptx(arch="sm_80")
+    assert "0f42C80000" in scale.ptx(TIMES=100)
+    assert assemble(scale.ptx()) and scale.cubin()[:4] == b"\x7fELF"
+    with pytest.raises(TypeError, match="`shift` is not a `Const`"):
+        scale.ptx(shift=1)
+
+
+@kernel
+def scalars(out: Pointer[f32], a: u8, b: bf16, c: pred):
+    out[0], out[1], out[2] = a, b, c
+
+
+def test_small_scalars(where):
+    out = np.zeros(3, np.float32)
+    scalars.launch(out, 200, 1.01, True, device=where)
+    assert out.tolist() == [200, 1.0078125, 1]
+
+
+GOOD = np.zeros(4, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("launched", "arguments", "says"),
+    [
+        (scale, (GOOD, np.zeros(4)), r"`x: Array\[f32\]` is an array of `float64`"),
+        (scale, (GOOD, GOOD.reshape(2, 2)), "has 2 dimensions"),
+        (scale, (GOOD, GOOD[::2]), "not C-contiguous"),
+        (scale, (GOOD, [1.0]), "is a `list`"),
+        (scale, (GOOD, GOOD, "1"), "not a number"),
+        (scalars, (GOOD, 256, 0, 0), "256, which does not fit"),
+        (scalars, (GOOD, 1.0, 0, 0), "is a float"),
+    ],
+)
+def test_wrong_arguments(launched, arguments, says):
+    with pytest.raises(ValueError, match=says):
+        launched.launch(*arguments, device="cpu")
+
+
+def test_what_only_a_kernel_can_do():
+    with pytest.raises(TypeError, match="launch"):
+        scale(GOOD, GOOD)
+    with pytest.raises(RuntimeError, match="only in a `@kernel`"):
+        sreg("%tid.x")
+    names = {}
+    exec("def k(): pass", names)
+    with pytest.raises(ptxtool.PtxError, match="source of `k` cannot be found"):
+        kernel(names["k"]).ptx()
+
+
+def test_a_plain_function_is_refused_by_name():
+    @kernel
+    def k(a: Array[f32]):
+        a[0] = np.sin(a[0])
+
+    with pytest.raises(ptxtool.PtxError, match=r"cannot call `np\.sin`"):
+        k.ptx()
+
+
+class Exported:
+    """An array that offers DLPack and nothing else, and can claim to be on a device."""
+
+    def __init__(self, array, device=None):
+        self.__dlpack__ = array.__dlpack__
+        self.__dlpack_device__ = array.__dlpack_device__ if device is None else lambda: device
+
+
+def test_dlpack_on_the_host():
+    y = np.zeros(4, np.float32)
+    scale.launch(Exported(y), Exported(np.ones(4, np.float32)), block=4, device="cpu")
+    assert y.tolist() == [2.5] * 4
+
+
+def test_a_capsule_is_read_as_numpy_wrote_it():
+    array = np.zeros((6, 10), np.int16)[1:, ::2]
+    found = dlpack.from_dlpack(Exported(array, (2, 0)), owners := [])
+    assert found == DeviceArray(array.ctypes.data, array.shape, array.dtype, array.strides)
+    assert len(owners) == 1
+    with pytest.raises(ValueError, match="on a GPU"):
+        scale.launch(Exported(GOOD, (2, 0)), GOOD, device="cpu")
+
+
+@pytest.mark.gpu
+def test_torch_and_cupy_arrays_are_used_in_place():
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    x, y = torch.arange(64.0, device="cuda"), cupy.zeros(64, cupy.float32)
+    interface = types.SimpleNamespace(__cuda_array_interface__=y.__cuda_array_interface__)
+    assert scale.launch(interface, Exported(x), block=64) == "cuda"
+    assert y.tolist() == [2 * i + 0.5 for i in range(64)]
+    scale.launch(x[32:], y, 0, block=32)
+    assert x.tolist() == [*range(32), *(4 * i + 1 for i in range(32))]
+
+    @kernel
+    def halve(a: Array[bf16]):
+        a[sreg("%tid.x")] /= 2
+
+    z = torch.arange(8.0, device="cuda").bfloat16()
+    halve.launch(z, block=8)
+    assert z.tolist() == [i / 2 for i in range(8)]
