@@ -59,16 +59,25 @@ def _strings(value: object) -> list[str]:
     return items
 
 
-def _patterns(value: object) -> GitIgnoreSpec:
+def git_patterns(lines: list[str]) -> GitIgnoreSpec | None:
+    """Lines as in `.gitignore`, unless one of them is no pattern."""
     import re
+    import warnings
 
     from pathspec import GitIgnoreSpec
 
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # From `re`, on `[[`.
+        try:
+            return GitIgnoreSpec.from_lines(lines)
+        except (ValueError, re.error):
+            return None
+
+
+def _patterns(value: object) -> GitIgnoreSpec:
     lines = _strings(value)
-    try:
-        return GitIgnoreSpec.from_lines(lines)
-    except (ValueError, re.error):
-        raise UsageError(f"{listing(lines)} is not a valid pattern") from None
+    if (patterns := git_patterns(lines)) is None:
+        raise UsageError(f"{listing(lines)} is not a valid pattern")
+    return patterns
 
 
 def _per_file(value: object) -> tuple[tuple[GitIgnoreSpec, tuple[str, ...]], ...]:

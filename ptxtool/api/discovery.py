@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ptxtool.api.config import Configs
+from ptxtool.api.config import Configs, git_patterns
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -47,10 +45,9 @@ def _ignore_files(folder: Path, *names: str) -> Iterator[_IgnoreFile]:
             continue
         from pathspec import GitIgnoreSpec
 
-        patterns: list[Any] = []
-        for line in text.splitlines():
-            with suppress(ValueError, re.error):  # Git too passes over what it cannot read.
-                patterns += GitIgnoreSpec.from_lines([line]).patterns
+        # Git too passes over the lines that it cannot read.
+        read = (git_patterns([line]) for line in text.splitlines())
+        patterns: list[Any] = [each for spec in read if spec for each in spec.patterns]
         yield _IgnoreFile(str(folder), GitIgnoreSpec(patterns))
 
 
