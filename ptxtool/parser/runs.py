@@ -44,6 +44,10 @@ _DATA = re.compile(
     re.ASCII,
 )
 
+_MOST_SEEN = 20_000
+
+_Parts = tuple[str, tuple[ir.Operand, ...], Any]
+
 
 class _UnsureError(Exception):
     """Only the grammar can tell what this text is."""
@@ -104,34 +108,39 @@ class Runs:
         self.source = source
         self.spellings = _Spellings()
         self.operands = _Operands(placeholders)
+        self._seen: dict[str, _Parts] = {}
 
     def body(self, position: int, statements: list[ir.Statement]) -> int:
         """Instructions, comments, labels, `.loc` and simple declarations."""
         source, text, match = self.source, self.source.text, _STATEMENT.match
-        spellings, operand = self.spellings, self.operands.__getitem__
-        append, instruction = statements.append, ir.Instruction
+        append, instruction, seen = statements.append, ir.Instruction, self._seen
         try:
             while found := match(text, position):
-                if found.lastindex != _INSTRUCTION:
+                written = found[_INSTRUCTION]
+                if written is None:
                     append(self._other(found))
                     position = found.end()
                     continue
-                guard, spelling, rest = found.group(2, 3, 4)
-                if not rest:
-                    operands = ()
-                elif "{" in rest:
-                    operands = tuple(map(operand, _TOP_LEVEL_COMMA.split(rest)))
-                else:
-                    operands = tuple(map(operand, rest.split(",")))
-                test = operand(guard) if guard else None
-                if test and not isinstance(test, ir.Name | ir.Not):
-                    break
-                start, end = found.span(_INSTRUCTION)
-                append(instruction(spellings[spelling], operands, test, source, start, end))
-                position = end
+                spelling, operands, guard = seen.get(written) or self._instruction(found)
+                position = found.end()
+                start = position - len(written)
+                append(instruction(spelling, operands, guard, source, start, position))
         except _UnsureError:
             pass
         return position
+
+    def _instruction(self, found: re.Match[str]) -> _Parts:
+        """The parts of an instruction, kept because templated code repeats many."""
+        written, guard, spelling, rest = found.group(1, 2, 3, 4)
+        operand = self.operands.__getitem__
+        texts = () if not rest else _TOP_LEVEL_COMMA.split(rest) if "{" in rest else rest.split(",")
+        test = operand(guard) if guard else None
+        if test and not isinstance(test, ir.Name | ir.Not):
+            raise _UnsureError
+        parts = self.spellings[spelling], tuple(map(operand, texts)), test
+        if len(self._seen) < _MOST_SEEN:
+            self._seen[written] = parts
+        return parts
 
     def _other(self, found: re.Match[str]) -> ir.Node:
         source, kind = self.source, found.lastindex or 0

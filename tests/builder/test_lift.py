@@ -28,7 +28,7 @@ def test_every_kind_of_statement_gives_the_same_cubin(cli, root, assemble):
     program = cli("lift", path).stdout
     assert not re.search(r"(?m)^[^#]*;", program)
     assert instructions(rebuilt(program)) == instructions(path.read_text())
-    assert assemble(rebuilt(program)) == assemble(path.read_text())
+    assert assemble(rebuilt(program), "sm_90", "-c") == assemble(path.read_text(), "sm_90", "-c")
 
 
 def test_every_form_of_the_table_can_be_built():

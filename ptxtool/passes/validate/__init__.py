@@ -10,7 +10,6 @@ from ptxtool.passes.program import Program
 from ptxtool.passes.validate.body import BodyChecker
 from ptxtool.passes.validate.instructions import InstructionChecker
 from ptxtool.passes.validate.module import check_call_sequences, check_module, without_echoes
-from ptxtool.passes.validate.textures import check_samplers
 
 __all__ = ["declare_outer", "validate"]
 
@@ -36,12 +35,15 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
                 checker = BodyChecker(program, statement, instructions, found)
                 routine = checker.run()
                 program.routines.setdefault(statement.name, routine)
-                found += check_call_sequences(routine)
+                found += check_call_sequences(routine, checker.parameter_steps)
     for routine in program.routines.values():
         for name in routine.symbols.keys() & program.symbols.keys():
             if not _is_definition(routine.symbols[name]):
                 routine.symbols[name] = program.symbols[name]
-    found += check_samplers(program)
+    if "texture" in instructions.families():
+        from ptxtool.passes.validate.textures import check_samplers
+
+        found += check_samplers(program)
     found += instructions.shortfalls.diagnostics(module)
     return program, without_echoes(module, found)
 

@@ -77,6 +77,7 @@ class BodyChecker:
         self._labels: dict[Label, str | None] = {}
         self._loc: Loc | None = None
         self._saw_parameter = False
+        self.parameter_steps: list[Step] = []
         # The parser shares equal operands, so these are keyed by identity, which is quick.
         self._kinds: dict[int, int] = {}
         self._guards: dict[int, Name | Not] = {}
@@ -162,12 +163,20 @@ class BodyChecker:
             self._routine.symbols[name] = whole
             sort = (whole, sort) if sort else whole
         elif sort is None:
-            return None
+            return self._learn_label(operand)
         kind = self._sorts.get(sort) or self._sorts.setdefault(
             sort, kind_of(operand, self.scopes.lookup)
         )
         self._kinds[key] = kind
         return kind
+
+    def _learn_label(self, operand: Operand) -> int | None:
+        binding = self.scopes.peek(operand.name) if type(operand) is Name else None
+        if not binding or type(binding.symbol) is not Label or binding.unique != str(operand):
+            return None
+        return self._sorts.get(Label) or self._sorts.setdefault(
+            Label, kind_of(operand, self.scopes.lookup)
+        )
 
     def _statement(self, statement: Statement, frame: _Frame) -> bool:
         """Anything but an instruction; true if it opens a scope."""
@@ -285,6 +294,8 @@ class BodyChecker:
         if isinstance(result, Match) and (bound or not guard):
             step = Step(instruction, result, operands, bound, self._loc, frame.asm)
             self._routine.steps.append(step)
+            if self._saw_parameter:
+                self.parameter_steps.append(step)
         else:
             self._found += result if isinstance(result, list) else []
             self._routine.complete = False

@@ -73,7 +73,7 @@ def plain_parts(operand: Operand) -> Parts:
         name, sort = operand.base, (type(operand.offset), operand.suffix)
     if type(name) is Name and not name.selector:
         stem, number = split_number(name.name)
-        if number is not None and name.name == f"{stem}{number}":
+        if number is not None and name.name[0] != "$" and name.name == f"{stem}{number}":
             return name.name, stem, number, sort, operand
     constant = (
         operand.width if type(operand) is Real else Integer if type(operand) is Integer else None
@@ -112,6 +112,10 @@ class InstructionChecker:
         self.parts: dict[int, Parts] = {}
         self.undeclared = count()
         self._allowed: dict[Match, bool] = {}
+
+    def families(self) -> set[str]:
+        """The files of the table that the instructions so far came from."""
+        return {match.form.family for match in self._allowed}
 
     def check(
         self, key: object, instruction: Instruction, operands: Sequence[Operand], lookup: Lookup

@@ -153,11 +153,14 @@ def check_call(
     return islice(_Call(instruction, lookup).check(), 1)
 
 
-def check_call_sequences(routine: Routine) -> Iterator[Diagnostic]:
-    """A function's own `.param` handed on to a call, and a call's read before the call."""
+def check_call_sequences(routine: Routine, steps: list[Step]) -> Iterator[Diagnostic]:
+    """A function's own `.param` handed on to a call, and a call's read before the call.
+
+    `steps` are those of the routine that name a `.param` variable.
+    """
     own = {*routine.function.parameters, *routine.function.results}
     called: set[Variable] = set()
-    for step in routine.steps:
+    for step in steps:
         spelling = step.instruction.spelling
         if not spelling.startswith(("call", "ld.param")):
             continue
