@@ -32,7 +32,8 @@ ret;
 }
 """
 PHRASES = {
-    "INIT": "@%leader mbarrier.init.shared.b64 [gate], 1; fence.proxy.async.shared::cta; bar.sync 0;",
+    "INIT": "@%leader mbarrier.init.shared.b64 [gate], 1; "
+    "fence.proxy.async.shared::cta; bar.sync 0;",
     "LOAD": "@%leader mbarrier.arrive.expect_tx.shared.b64 _, [gate], 512; @%leader "
     "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%s], [%base], 512, [gate];",
     "WAIT": "W: mbarrier.try_wait.parity.shared.b64 %p0, [gate], 0; @!%p0 bra W;",

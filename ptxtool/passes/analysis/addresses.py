@@ -96,9 +96,9 @@ class Addresses:
         """Every reachable access to memory, in the order of the text."""
         found, new = [], tuple.__new__
         reachable, settled = self.definitions.flow.block_of, self._settled
-        kinds = {match: touches(match) for match in {step.match for step in self._steps}}
-        for index, step in enumerate(self._steps):
-            for touch in kinds[step.match]:
+        for index in self.definitions.flow.steps_that(touches):
+            step = self._steps[index]
+            for touch in touches(step.match):
                 address = step.operands[touch.position]
                 if (
                     type(address) is Address
@@ -134,13 +134,10 @@ class Addresses:
         if not isinstance(operand, Name) or self.definitions.is_register(name):
             return self.place(operand, index)
         writers = self.definitions.writers.get(name, ())
-        store = self._steps[writers[0]] if len(writers) == 1 else None
-        if (
-            store
-            and stores_parameter(store.match)
-            and str(store.operands[0]) in (f"[{name}]", f"[{name}+0]")
-        ):
-            return self.place(store.operands[1], writers[0], store.match.types[-1].bits)
+        if len(writers) == 1 and stores_parameter((store := self._steps[writers[0]]).match):
+            address, value = store.operands[:2]
+            if isinstance(address, Address) and not address.displacement:
+                return self.place(value, writers[0], store.match.types[-1].bits)
         return _UNKNOWN
 
     def _named(self, name: str, index: int) -> Place:

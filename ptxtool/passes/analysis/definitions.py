@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 from ptxtool.ir import Address, Arguments, Integer, Name, Operand, Space, Variable, leaves
 from ptxtool.isa import Match, Role
@@ -134,7 +134,7 @@ class Definitions:
 
     def _entering(self, writers: Sequence[int], block: int) -> list[int]:
         found: list[int] = []
-        seen, pending = set(), [block]
+        seen, pending = set[int](), [block]
         while pending:
             for source in self.flow.predecessors[pending.pop()]:
                 if len(seen) > _SEARCH or len(found) > _SEARCH:
@@ -148,6 +148,7 @@ class Definitions:
         return found
 
 
+@cache
 def _layout(match: Match) -> int:
     if match.name == "call" or stores_parameter(match):
         return _OTHER

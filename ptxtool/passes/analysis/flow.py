@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
+from itertools import chain
 
 from ptxtool.ir import Name, TargetList
+from ptxtool.isa import Match
+from ptxtool.passes.analysis import TooComplex
 from ptxtool.passes.program import Routine
 
 _ENDS_A_BLOCK = frozenset({"bra", "brx.idx", "ret", "exit", "trap"})
@@ -20,7 +25,12 @@ class Flow:
 
     def __init__(self, routine: Routine) -> None:
         self.routine = routine
-        ranges, edges = _raw_blocks(routine)
+        self.by_match: defaultdict[Match, list[int]] = defaultdict(list)
+        """The steps of each different instruction."""
+        for index, step in enumerate(routine.steps):
+            self.by_match[step.match].append(index)
+        ends = self.steps_that(lambda match: match.name in _ENDS_A_BLOCK)
+        ranges, edges = _raw_blocks(routine, ends)
         order, loops, last_member = _loop_order(edges)
         number = {raw: index for index, raw in enumerate(order)}
         self.exit = number[len(ranges)] = len(order)
@@ -34,6 +44,10 @@ class Flow:
         """Each step's block; -1 if nothing reaches it."""
         for block, steps in enumerate(self.blocks):
             self.block_of[steps.start : steps.stop] = [block] * len(steps)
+
+    def steps_that(self, test: Callable[[Match], object]) -> list[int]:
+        """The steps whose instruction passes a test, in order."""
+        return sorted(chain.from_iterable(at for match, at in self.by_match.items() if test(match)))
 
     def leaves_loop(self, block: int, target: int) -> bool:
         """Whether an edge goes out of its block's innermost loop."""
@@ -74,10 +88,10 @@ class Flow:
         return found
 
 
-def _raw_blocks(routine: Routine) -> tuple[list[range], list[list[int]]]:
+def _raw_blocks(routine: Routine, ends: list[int]) -> tuple[list[range], list[list[int]]]:
     """Each block's steps and successors, in the order of the text; the last number is the exit."""
     steps, labels = routine.steps, routine.labels
-    after = [index for index, step in enumerate(steps, 1) if step.match.name in _ENDS_A_BLOCK]
+    after = [index + 1 for index in ends]
     starts = sorted({0, len(steps), *after, *labels.values()})
     number = {start: index for index, start in enumerate(starts)}
     ranges = list(map(range, starts, starts[1:]))
@@ -155,12 +169,12 @@ def _loop_order(edges: list[list[int]]) -> tuple[list[int], list[int], dict[int,
 
 
 def _dominators(order: list[int], sources: list[list[int]]) -> dict[int, int]:
-    """Immediate dominators, by Cooper, Harvey and Kennedy's iteration; `order` has the root first."""
+    """Immediate dominators, by Cooper, Harvey and Kennedy's method; the root is first in order."""
     rank = {block: index for index, block in enumerate(order)}
     # Latest first, so that a block with many sources climbs the tree once.
     ranked = [sorted((rank[s] for s in sources[b] if s in rank), reverse=True) for b in order]
     parents = [0] + [-1] * (len(order) - 1)
-    changed = True
+    changed, budget = True, 10_000 + 100 * len(order)
     while changed:
         changed = False
         for index in range(1, len(order)):
@@ -169,11 +183,14 @@ def _dominators(order: list[int], sources: list[list[int]]) -> dict[int, int]:
                 if parents[source] < 0:
                     continue
                 while common >= 0 and source != common:
+                    budget -= 1
                     if source > common:
                         source = parents[source]
                     else:
                         common = parents[common]
                 common = source
+            if budget < 0:
+                raise TooComplex
             changed |= parents[index] != common
             parents[index] = common
     return {block: order[max(parents[index], 0)] for index, block in enumerate(order)}

@@ -8,6 +8,7 @@ are related in a way that it cannot follow, it gives the path up.
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Set as AbstractSet
 from math import inf
 from typing import NamedTuple, TypeAlias
 
@@ -54,7 +55,7 @@ class Paths:
     def miss(
         self,
         index: int,
-        writers: Collection[int],
+        writers: AbstractSet[int],
         erasers: Collection[int] = (),
         given: Operand | None = None,
     ) -> Miss | None:
@@ -62,38 +63,44 @@ class Paths:
 
         `given` is a predicate that holds there, besides the step's guard. Raises `TooComplex`.
         """
-        flow, writers = self._flow, set(writers)
+        flow = self._flow
         guards = filter(None, (self._steps[index].guard, given))
         facts = frozenset(_holds(guard, True) for guard in guards)
-        written = {flow.block_of[each] for each in writers}
         pending: list[tuple[int, int, Facts, Step | None]] = []
         pending.append((flow.block_of[index], index, facts, None))
         seen: set[tuple[int, Facts]] = set()
         while pending:
             block, stop, facts, skip = pending.pop()
-            for at in range(stop - 1, flow.blocks[block].start - 1, -1):
+            idle = not (facts or writers or erasers)
+            for at in () if idle else range(stop - 1, flow.blocks[block].start - 1, -1):
                 self._spend(1)
                 step = self._steps[at]
                 if at in erasers:
                     return Miss(step)
                 if at in writers and not step.guard:
                     break
-                first, *others = [*self._before(at, facts, at in writers), None]
+                ways = self._before(at, facts, at in writers)
                 skip = step if at in writers else skip
-                pending += [(block, at, each, skip) for each in others if each is not None]
-                if first is None:
+                pending += [(block, at, each, skip) for each in ways[1:]]
+                if not ways:
                     break
-                facts = first
+                facts = ways[0]
             else:
                 if block == 0 and _possible(facts | self._launch()):
                     return Miss(skip)
                 for source, known, branch in self._edges_into(block, facts):
                     if (source, known) not in seen:
                         seen.add((source, known))
-                        around = branch and not written.isdisjoint(flow.successors[source])
+                        around = branch and self._leads_to(source, writers)
                         blamed = branch if around or (writers and not skip) else skip
                         pending.append((source, flow.blocks[source].stop, known, blamed))
         return None
+
+    def _leads_to(self, block: int, writers: AbstractSet[int]) -> bool:
+        """Whether one of the ways out of a block begins with a writer."""
+        flow = self._flow
+        following = [flow.blocks[each] for each in flow.successors[block] if each != flow.exit]
+        return any(not writers.isdisjoint(steps[:32]) for steps in following)
 
     def _spend(self, work: int) -> None:
         self._budget -= work
@@ -124,7 +131,7 @@ class Paths:
                 yield source, known, last
 
     def _before(self, index: int, facts: Facts, avoided: bool) -> list[Facts]:
-        """The ways in which the facts can have stood before a step. An `avoided` one did not run."""
+        """How the facts can have stood before a step. An `avoided` one did not run."""
         step, writes = self._steps[index], self._definitions.writes[index]
         touched = {fact for fact in facts if fact.left in writes or fact.right in writes}
         if not touched and not avoided:

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ptxtool.ir import Name, Space, Variable
-from ptxtool.isa import Match
 from ptxtool.passes.analysis.addresses import Access, Addresses, Place
 from ptxtool.passes.analysis.calls import Calls, traits
 from ptxtool.passes.analysis.definitions import Definitions, call_parts
@@ -31,7 +30,7 @@ class Whole:
         self.program = program
         self.calls = Calls(program)
         self.compiled = any(banner in program.module.source.text[:400] for banner in _BANNERS)
-        """Whether a compiler wrote it. Compilers leave registers unwritten, and copy them freely."""
+        """Whether a compiler wrote it: they leave registers unwritten, and copy them freely."""
         self.kernels = sum(each.function.kernel for each in program.routines.values())
         self.contexts: dict[Routine, list[dict[str, Place]]] = {}
         self.cut_short: set[Routine] = set()
@@ -72,11 +71,6 @@ class Analyses:
         self.names = whole.calls.instructions[routine]
         """The traits of the instructions in it, and in anything that it calls."""
         self.slices: dict[bool, Slice] = {}
-
-    @cached_property
-    def matches(self) -> set[Match]:
-        """The different instructions in it."""
-        return {step.match for step in self.steps}
 
     @cached_property
     def flow(self) -> Flow:
@@ -142,7 +136,7 @@ class Analyses:
     @cached_property
     def incoherent(self) -> set[Variable]:
         """The variables, and the kernel's pointers, that it both writes and reads with `.nc`."""
-        read, written = set(), set()
+        read, written = set[Variable | None](), set[Variable | None]()
         for step, _, touch, (origin, _, _), _ in (
             self.addresses.accesses if ".nc" in self.names else ()
         ):
@@ -165,6 +159,5 @@ class Analyses:
         """The reachable steps with any of these traits, each with its index."""
         if self.whole.calls.own[self.routine].isdisjoint(names):
             return []
-        wanted = {match for match in self.matches if not traits(match).isdisjoint(names)}
-        found = [(at, step) for at, step in enumerate(self.steps) if step.match in wanted]
-        return [(at, step) for at, step in found if self.flow.block_of[at] >= 0]
+        found = self.flow.steps_that(lambda match: not traits(match).isdisjoint(names))
+        return [(at, self.steps[at]) for at in found if self.flow.block_of[at] >= 0]

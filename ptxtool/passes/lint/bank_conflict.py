@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ptxtool.passes.analysis.block.events import Reach
-from ptxtool.passes.analysis.block.values import WARP, lowest
+from ptxtool.passes.analysis.block.overlap import warp_addresses
+from ptxtool.passes.analysis.block.values import WARP, Block
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 
 
@@ -12,8 +13,8 @@ from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 def bank_conflict(function: Analyses) -> Iterator[Finding]:
     """Lanes of a warp access different words in one bank of shared memory.
 
-    There are 32 banks of 4 bytes, and a bank serves one word at a time. Padding each row of a tile by a
-    word, or swizzling its columns, spreads the lanes out.
+    There are 32 banks of 4 bytes, and a bank serves one word at a time. Padding each row of a tile
+    by a word, or swizzling its columns, spreads the lanes out.
 
     Example:
     ```ptx
@@ -38,17 +39,20 @@ def bank_conflict(function: Analyses) -> Iterator[Finding]:
     for trace in function.survey if function.whole.has_shared_memory else ():
         for event in trace.named("ld", "st", "ldmatrix", "stmatrix"):
             for reach in event.reaches:
-                if reach.shared and reach.address.settled and (ways := _ways(reach)) > 1:
+                if (
+                    reach.shared
+                    and reach.address.settled
+                    and (ways := _ways(trace.block, reach)) > 1
+                ):
                     message = f"this access has a {ways}-way bank conflict"
                     yield Finding(event.step, message, "pad each row, or swizzle the columns")
 
 
-def _ways(reach: Reach) -> int:
-    """The most words that the first warp asks of one bank. Wide accesses go in parts of 128 bytes."""
-    first = lowest(reach.threads) // WARP * WARP
+def _ways(block: Block, reach: Reach) -> int:
+    """The most words that a warp asks of one bank. It is served 128 bytes at a time."""
+    addresses = warp_addresses(block, reach)
     together, worst = max(min(WARP, 4 * WARP // reach.size), 1), 1
-    for start in range(first, first + WARP, together) if reach.threads else ():
-        lanes = [at for at in range(start, start + together) if reach.threads >> at & 1]
-        words = {reach.address.at(at) // 4 for at in lanes}
+    for start in range(0, WARP, together):
+        words = {at // 4 for lane, at in addresses.items() if start <= lane < start + together}
         worst = max([worst, *Counter(word % WARP for word in words).values()])
     return worst

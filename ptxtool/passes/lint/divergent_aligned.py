@@ -56,7 +56,8 @@ def divergent_aligned(function: Analyses) -> Iterator[Finding]:
                         yield Finding(
                             blamed(event, split),
                             f"only part of a {group} executes `{event.name}`",
-                            f"run it in every thread of the {group}, and guard the use of its result",
+                            f"run it in every thread of the {group}, "
+                            "and guard the use of its result",
                             cause(split, missing),
                             (event.step, "the instruction is here"),
                         )

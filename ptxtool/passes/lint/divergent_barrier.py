@@ -20,8 +20,9 @@ def divergent_barrier(function: Analyses) -> Iterator[Finding]:
     """A barrier that only some threads reach.
 
     The threads that arrive wait for those that never will, or are let go by a different barrier.
-    Threads that have left the kernel are not waited for, so an early `ret` is fine. So are warps that
-    take different ways if each way has its barrier, and a barrier that is given a thread count.
+    Threads that have left the kernel are not waited for, so an early `ret` is fine. So are warps
+    that take different ways if each way has its barrier, and a barrier that is given a thread
+    count.
 
     Example:
     ```ptx

@@ -34,5 +34,6 @@ def integer_division(function: Analyses) -> Iterator[Finding]:
             yield Finding(
                 step,
                 f"a {type.bits}-bit `{step.match.name}` by a variable is slow",
-                "divide by a constant, shift by a power of two, or multiply by a reciprocal made once",
+                "divide by a constant, shift by a power of two, "
+                "or multiply by a reciprocal made once",
             )

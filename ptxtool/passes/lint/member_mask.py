@@ -14,9 +14,9 @@ from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 def member_mask(function: Analyses) -> Iterator[Finding]:
     """A member mask that does not match the lanes that execute the instruction.
 
-    Every lane that executes `shfl.sync`, `vote.sync`, `redux.sync` or `bar.warp.sync` must be in its
-    mask, and every lane in the mask must execute it or have exited. A shuffle from a lane that has
-    exited gives an undefined value.
+    Every lane that executes `shfl.sync`, `vote.sync`, `redux.sync` or `bar.warp.sync` must be in
+    its mask, and every lane in the mask must execute it or have exited. A shuffle from a lane that
+    has exited gives an undefined value.
 
     Example:
     ```ptx
@@ -75,7 +75,8 @@ def _mismatches(block: Block, event: Event, mask: Value, apart: int) -> Iterator
         yield Finding(
             blamed(event, split),
             message,
-            "execute it in every lane, or take the mask from a `vote.sync.ballot` before the branch",
+            "execute it in every lane, "
+            "or take the mask from a `vote.sync.ballot` before the branch",
             cause(split, absent),
             (event.step, "the instruction is here"),
         )

@@ -12,8 +12,9 @@ from ptxtool.passes.program import Step
 def missing_carry(function: Analyses) -> Iterator[Finding]:
     """The carry flag is used where no instruction has set it.
 
-    `addc`, `subc` and `madc` take the carry of the last instruction with `.cc`. The flag has no initial
-    value, and does not survive a call. In the middle of a chain, each needs `.cc` of its own.
+    `addc`, `subc` and `madc` take the carry of the last instruction with `.cc`. The flag has no
+    initial value, and does not survive a call. In the middle of a chain, each needs `.cc` of its
+    own.
 
     Example:
     ```ptx
@@ -31,9 +32,7 @@ def missing_carry(function: Analyses) -> Iterator[Finding]:
     addc.u32 %high, %high, 0;
     ```
     """
-    producers = {
-        at for at, step in enumerate(function.steps) if Effect.CARRY_OUT in step.match.effects
-    }
+    producers = set(function.flow.steps_that(lambda match: Effect.CARRY_OUT in match.effects))
     calls = {at for at, _ in function.instructions("call")}
     # Inline asm that is compiled without optimisation hands the flag from function to function.
     if function.whole.compiled and (calls or not function.function.kernel):
@@ -43,7 +42,8 @@ def missing_carry(function: Analyses) -> Iterator[Finding]:
         if earlier := spent.get(index):
             yield Finding(
                 step,
-                f"`{step.match.name}` takes a carry that the instruction before it has already used",
+                f"`{step.match.name}` takes a carry that the "
+                "instruction before it has already used",
                 "add `.cc` to that instruction, so that it passes its own carry on",
                 (earlier, "this has no `.cc`"),
             )

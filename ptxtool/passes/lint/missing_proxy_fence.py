@@ -16,10 +16,10 @@ _STORES = frozenset({"st", "atom", "red", "stmatrix"})
 
 @rule("S009", Severity.WARNING)
 def missing_proxy_fence(function: Analyses) -> Iterator[Finding]:
-    """Memory that ordinary stores wrote is read through the async proxy with no proxy fence.
+    """What ordinary stores wrote is read through the async proxy, with no proxy fence.
 
-    Bulk copies, `wgmma` and `tcgen05` reach memory by another route than `st` does, and a barrier does
-    not order one route against the other. The stores need a `fence.proxy.async` after them.
+    Bulk copies, `wgmma` and `tcgen05` reach memory by another route than `st` does, and a barrier
+    does not order one route against the other. The stores need a `fence.proxy.async` after them.
 
     Example:
     ```ptx
@@ -61,8 +61,10 @@ def missing_proxy_fence(function: Analyses) -> Iterator[Finding]:
                         space = "shared::cta" if reach.shared else "global"
                         yield Finding(
                             event.step,
-                            f"`{event.name}` reads what an ordinary store wrote, with no proxy fence between",
-                            f"put `fence.proxy.async.{space};` after the stores, and before the barrier",
+                            f"`{event.name}` reads what an ordinary store wrote, "
+                            "with no proxy fence between",
+                            f"put `fence.proxy.async.{space};` after the stores, "
+                            "and before the barrier",
                             (store.event.step, "it is written here"),
                         )
                         stores.clear()

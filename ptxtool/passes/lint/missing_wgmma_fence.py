@@ -11,8 +11,8 @@ from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 def missing_wgmma_fence(function: Analyses) -> Iterator[Finding]:
     """A `wgmma.mma_async` with no `wgmma.fence` since its registers were last touched.
 
-    The fence is needed before the first one, and between any other access to the accumulator or to a
-    fragment of A and the next one. Multiplications of one shape may follow each other without it.
+    The fence is needed before the first one, and between any other access to the accumulator or to
+    a fragment of A and the next one. Multiplications of one shape may follow each other without it.
 
     Example:
     ```ptx
@@ -65,7 +65,8 @@ def missing_wgmma_fence(function: Analyses) -> Iterator[Finding]:
                 if last or event.threads & ~fenced:
                     yield Finding(
                         event.step,
-                        "there is no `wgmma.fence` between this and the last access to its registers",
+                        "there is no `wgmma.fence` between this "
+                        "and the last access to its registers",
                         "put `wgmma.fence.sync.aligned;` just before it",
                         (last, "one of them is accessed here"),
                     )

@@ -17,7 +17,8 @@ _SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
 def narrow_loads(function: Analyses) -> Iterator[Finding]:
     """Loads of neighbouring elements that could be one vector load.
 
-    One load of 8 or 16 bytes costs less than several narrow ones, if its address is aligned to its size.
+    One load of 8 or 16 bytes costs less than several narrow ones, if its address is aligned to its
+    size.
 
     Example:
     ```ptx

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Variable
+from ptxtool.ir import Space, Variable
 from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 from ptxtool.passes.program import Step
 
 if TYPE_CHECKING:
-    from ptxtool.passes.analysis.block.events import Event, Trace
+    from ptxtool.passes.analysis.block.events import Trace
 
 
 @rule("A001", Severity.WARNING)
 def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
     """An access that lies outside its variable.
 
-    It reaches a neighbour, or faults. The offset is a constant, or follows from the thread's index in a
-    kernel that has `.reqntid`, or from a loop with constant bounds.
+    It reaches a neighbour, or faults. The offset is a constant, or follows from the thread's index
+    in a kernel that has `.reqntid`, or from a loop with constant bounds.
 
     Example:
     ```ptx
@@ -33,11 +33,15 @@ def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
     ld.shared.f32 %v, [row+252];
     ```
     """
-    varying = False
+    varying, sizes = False, dict[Variable, int]()
     for step, at, touch, (origin, offset, stride), displacement in function.accesses:
         if not origin or not (variable := origin.variable) or origin.misread:
+            varying |= touch.space is Space.SHARED
             continue
-        offset, size = offset + displacement, variable.size
+        offset, size = (
+            offset + displacement,
+            sizes.get(variable) or sizes.setdefault(variable, variable.size),
+        )
         varying |= bool(stride and size)
         width = touch.size
         if touch.sized_by is not None:
@@ -45,9 +49,7 @@ def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
         if not stride and size and width and not 0 <= offset <= size - width:
             yield _finding(step, variable, offset, width, "this")
     for trace in function.traces if varying or "call" in function.names else ():
-        for event in trace.events:
-            if event.reaches and not event.assumed:
-                yield from _by_thread(trace, event)
+        yield from _by_thread(trace)
 
 
 def _stated_size(function: Analyses, step: Step, at: int, touch: Touch) -> int:
@@ -60,24 +62,28 @@ def _stated_size(function: Analyses, step: Step, at: int, touch: Touch) -> int:
     return 0 if size.stride else size.offset
 
 
-def _by_thread(trace: "Trace", event: "Event") -> Iterator[Finding]:
+def _by_thread(trace: "Trace") -> Iterator[Finding]:
+    """Of a block whose size is a guess, only the first thread is sure to exist."""
     from ptxtool.passes.analysis.block.overlap import out_of_bounds
 
-    reach = event.reaches[0]
-    thread = out_of_bounds(trace.block, reach)
-    shown = trace.block.exact or (
-        thread == 0 and trace.block.warps_known and not trace.block.size_is_read
-    )
-    if thread is not None and reach.address.base and shown:
-        yield _finding(
-            event.step, reach.address.base, reach.address.at(thread), reach.size, f"thread {thread}"
-        )
+    block = trace.block
+    for event in (
+        trace.events if block.exact or (block.warps_known and not block.size_is_read) else ()
+    ):
+        for reach in () if event.assumed else event.reaches[:1]:
+            thread, address = out_of_bounds(block, reach), reach.address
+            if address.base and thread is not None and (block.exact or thread == 0):
+                yield _finding(
+                    event.step, address.base, address.at(thread), reach.size, f"thread {thread}"
+                )
 
 
 def _finding(step: Step, variable: Variable, offset: int, width: int, who: str) -> Finding:
     return Finding(
         step,
-        f"{who} touches bytes {offset} to {offset + width - 1} of `{variable.name}`, which has {variable.size}",
-        f"offsets count bytes: keep this one between 0 and {max(variable.size - width, 0)}, or enlarge the variable",
+        f"{who} touches bytes {offset} to {offset + width - 1} of `{variable.name}`, "
+        f"which has {variable.size}",
+        f"offsets count bytes: keep this one between 0 and {max(variable.size - width, 0)}, "
+        "or enlarge the variable",
         (variable, "declared here"),
     )

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from ptxtool.ir import Space
-from ptxtool.passes.analysis.block.values import FULL_WARP
+from ptxtool.passes.analysis.block.events import Reach
+from ptxtool.passes.analysis.block.overlap import warp_addresses
+from ptxtool.passes.analysis.block.values import Block
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 
 _SECTOR = 32
@@ -13,8 +15,8 @@ _SECTOR = 32
 def strided_access(function: Analyses) -> Iterator[Finding]:
     """Neighbouring lanes access global memory far apart.
 
-    Memory is fetched in sectors of 32 bytes, so a warp that uses little of each wastes bandwidth. Have
-    consecutive threads take consecutive elements, if need be through shared memory.
+    Memory is fetched in sectors of 32 bytes, so a warp that uses little of each wastes bandwidth.
+    Have consecutive threads take consecutive elements, if need be through shared memory.
 
     Example:
     ```ptx
@@ -40,16 +42,19 @@ def strided_access(function: Analyses) -> Iterator[Finding]:
     """
     for trace in function.survey:
         for event in trace.named("ld", "st"):
-            for touch, address, size, threads in event.reaches:
-                space = address.base.space if address.base else touch.space
-                if space is not Space.GLOBAL or not address.table or not address.settled:
-                    continue
-                lanes = trace.block.members(threads & FULL_WARP)
-                starts = {address.at(lane) for lane in lanes}
-                sectors = len({start // _SECTOR for start in starts})
-                if sectors > 4 and sectors * _SECTOR >= 4 * len(starts) * size:
-                    yield Finding(
-                        event.step,
-                        f"a warp touches {sectors} sectors of {_SECTOR} bytes for {len(starts) * size} bytes of data",
-                        "have consecutive threads access consecutive elements",
-                    )
+            for reach in event.reaches:
+                space = reach.address.base.space if reach.address.base else reach.touch.space
+                if space is Space.GLOBAL and (message := _waste(trace.block, reach)):
+                    advice = "have consecutive threads access consecutive elements"
+                    yield Finding(event.step, message, advice)
+
+
+def _waste(block: Block, reach: Reach) -> str | None:
+    starts = warp_addresses(block, reach)
+    if len(starts) > 4 and any(atom.strided for atom, _ in reach.address.terms):
+        return "neighbouring lanes are a whole row apart, by a stride that is not a constant"
+    used = len(set(starts.values())) * reach.size
+    sectors = len({start // _SECTOR for start in starts.values()})
+    if reach.address.settled and sectors > 4 and sectors * _SECTOR >= 4 * used:
+        return f"a warp touches {sectors} sectors of {_SECTOR} bytes for {used} bytes of data"
+    return None

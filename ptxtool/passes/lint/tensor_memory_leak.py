@@ -67,7 +67,8 @@ def tensor_memory_leak(function: Analyses) -> Iterator[Finding]:
             yield Finding(
                 allocs[-1].step,
                 f"this tensor memory {how}",
-                "free it with `tcgen05.dealloc`, with the same number of columns, before every exit",
+                "free it with `tcgen05.dealloc`, "
+                "with the same number of columns, before every exit",
                 (trace.end, "the kernel can end here"),
             )
 

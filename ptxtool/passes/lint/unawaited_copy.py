@@ -18,9 +18,9 @@ from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 def unawaited_copy(function: Analyses) -> Iterator[Finding]:
     """The destination of a `cp.async` is used before the copy is known to be complete.
 
-    Only `cp.async.wait_all`, or `commit_group` and then `wait_group`, completes it; a barrier does not.
-    `wait_group N` leaves the newest N groups pending. A thread waits for its own copies alone, so
-    another thread needs a barrier after that wait.
+    Only `cp.async.wait_all`, or `commit_group` and then `wait_group`, completes it; a barrier does
+    not. `wait_group N` leaves the newest N groups pending. A thread waits for its own copies alone,
+    so another thread needs a barrier after that wait.
 
     Example:
     ```ptx

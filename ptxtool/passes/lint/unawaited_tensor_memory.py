@@ -18,9 +18,9 @@ _ADVICE = {
 def unawaited_tensor_memory(function: Analyses) -> Iterator[Finding]:
     """The result of an operation on tensor memory is used before its wait.
 
-    The registers of a `tcgen05.ld` are filled only by `tcgen05.wait::ld`. What a `tcgen05.st` wrote can
-    be read only after `tcgen05.wait::st`, and what a `tcgen05.mma` wrote only after a wait on the
-    mbarrier that it is committed to.
+    The registers of a `tcgen05.ld` are filled only by `tcgen05.wait::ld`. What a `tcgen05.st` wrote
+    can be read only after `tcgen05.wait::st`, and what a `tcgen05.mma` wrote only after a wait on
+    the mbarrier that it is committed to.
 
     Example:
     ```ptx

@@ -1,7 +1,8 @@
 """S004: unordered shared access."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from ptxtool.passes.analysis.block.events import Event, Reach, Trace
@@ -29,6 +30,8 @@ _ACCESSES = frozenset(
         "cp.async.bulk.tensor",
     }
 )
+_PER_ACCESS = 6
+_PER_TRACE = 2000
 _REMEMBERED = 32
 """How many of the latest reads, and of the latest writes, an access is compared with."""
 
@@ -60,6 +63,9 @@ class _Race(NamedTuple):
         ):
             return False
         if any(marked) and not self.far:
+            return False
+        # A glance at a value before an atomic that checks it again.
+        if self.earlier.name == "ld" and self.later.step.match.first("cas", "min", "max", "or"):
             return False
         if not self.overwrites:
             return True
@@ -106,7 +112,7 @@ def unordered_shared_access(function: Analyses) -> Iterator[Finding]:
     ```
     """
     for trace in function.traces if function.whole.has_shared_memory else ():
-        races = list(_races(trace))
+        races = list(islice(_races(trace), _PER_TRACE))
         # Warps that overwrite each other may only show that the guessed block is too large.
         crowded = not trace.block.exact and any(race.overwrites and race.far for race in races)
         told: set[Step] = set()
@@ -134,15 +140,22 @@ def _races(trace: Trace) -> Iterator[_Race]:
                 reach = reach._replace(threads=reach.threads & real)
             copies = event.name.startswith("cp")
             rivals = reads if copies else (*writes, *reads) if reach.touch.writes else writes
-            for earlier, first in rivals:
-                if first.address.base is reach.address.base:
-                    placed = somewhere_in(block, first, reach) if first.touch.writes else reach
-                    for pair in unordered(block, earlier, first, event, placed):
-                        yield _Race(earlier, first, event, reach, *pair)
+            if rivals:
+                yield from islice(_against(block, rivals, event, reach), _PER_ACCESS)
             if event.name == "st":
                 yield from _collisions(block, event, reach)
             if not copies:
                 (writes if reach.touch.writes else reads).append((event, reach))
+
+
+def _against(
+    block: Block, rivals: Iterable[tuple[Event, Reach]], event: Event, reach: Reach
+) -> Iterator[_Race]:
+    for earlier, first in rivals:
+        if first.address.base is reach.address.base:
+            placed = somewhere_in(block, first, reach) if first.touch.writes else reach
+            for pair in unordered(block, earlier, first, event, placed):
+                yield _Race(earlier, first, event, reach, *pair)
 
 
 def _collisions(block: Block, event: Event, reach: Reach) -> Iterator[_Race]:
@@ -154,7 +167,8 @@ def _collisions(block: Block, event: Event, reach: Reach) -> Iterator[_Race]:
     crowd = block.memo[key]
     assert isinstance(crowd, list)
     for other in {*crowd[1:2], *crowd[-1:]} if reach.address.settled else ():
-        yield _Race(event, reach, event, reach, crowd[0], other)
+        if any(peers >> crowd[0] & peers >> other & 1 for peers in event.peers()):
+            yield _Race(event, reach, event, reach, crowd[0], other)
 
 
 def _finding(race: _Race) -> Finding:
@@ -162,11 +176,15 @@ def _finding(race: _Race) -> Finding:
     assert variable
     did, does = ("writes" if each.touch.writes else "reads" for each in (race.first, race.second))
     if race.earlier is race.later:
-        message = f"threads {race.one} and {race.other} store different values to one place in `{variable.name}`"
+        message = (
+            f"threads {race.one} and {race.other} store "
+            f"different values to one place in `{variable.name}`"
+        )
         return Finding(race.later.step, message, "let one thread store, or use `atom` or `red`")
     return Finding(
         race.later.step,
-        f"thread {race.other} {does} a part of `{variable.name}` that thread {race.one} {did}, with no barrier between",
+        f"thread {race.other} {does} a part of `{variable.name}` "
+        f"that thread {race.one} {did}, with no barrier between",
         "put a `bar.sync` between the two, where every thread reaches it",
         (race.earlier.step, f"thread {race.one} {did} it here"),
     )

@@ -14,9 +14,10 @@ _NEARBY = 64
 def unwritten_register(function: Analyses) -> Iterator[Finding]:
     """A register is read that, on some path, nothing has written.
 
-    Registers have no initial value. A read under the same condition as the write, or a stricter one, is
-    fine, and so is a copy that is never used. Compilers leave unwritten what they know not to matter, so
-    in their output only a register that decides a branch or an address, and is written nowhere, counts.
+    Registers have no initial value. A read under the same condition as the write, or a stricter
+    one, is fine, and so is a copy that is never used. Compilers leave unwritten what they know not
+    to matter, so in their output only a register that decides a branch or an address, and is
+    written nowhere, counts.
 
     Example:
     ```ptx
@@ -69,8 +70,9 @@ def _judge(function: Analyses, index: int, name: str) -> Finding | None:
     uses = [_selector(step, name)]
     if _only_passes_on(function, index, name):
         uses = list(_uses(function, index))
+    every = set(writers)
     for use in uses:
-        if miss := function.paths.miss(index, writers, given=use):
+        if miss := function.paths.miss(index, every, given=use):
             how = "on some path, nothing has" if writers else "nothing has"
             return Finding(
                 step,
@@ -166,7 +168,7 @@ def _uses(function: Analyses, index: int) -> Iterator[Operand | None]:
             names.difference_update(definitions.writes[later])
     copy = function.steps[index].match.name == "mov"
     following = flow.post_dominator.get(block, flow.exit)
-    if following != flow.exit and not names.isdisjoint(definitions.exposed[following]):
-        yield None
-    elif not copy and not names.isdisjoint(definitions.lasting) or stop < flow.blocks[block].stop:
+    joined = following != flow.exit and not names.isdisjoint(definitions.exposed[following])
+    kept = not copy and not names.isdisjoint(definitions.lasting)
+    if joined or kept or stop < flow.blocks[block].stop:
         yield None

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 def write_to_read_only(function: Analyses) -> Iterator[Finding]:
     """A write to memory that is read-only.
 
-    The constant space and a kernel's parameters cannot be written, not even through a generic address.
-    Memory that `ld.global.nc` reads must not change while the kernel runs.
+    The constant space and a kernel's parameters cannot be written, not even through a generic
+    address. Memory that `ld.global.nc` reads must not change while the kernel runs.
 
     Example:
     ```ptx
@@ -42,7 +42,8 @@ def write_to_read_only(function: Analyses) -> Iterator[Finding]:
             constant = origin.space is Space.CONST
             yield Finding(
                 step,
-                f"this writes to {'constant memory' if constant else 'a kernel parameter'}, which is read-only",
+                f"this writes to {'constant memory' if constant else 'a kernel parameter'}, "
+                "which is read-only",
                 "declare the variable `.global`"
                 if constant
                 else "copy the parameter to `.local` memory first",

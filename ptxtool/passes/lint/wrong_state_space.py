@@ -47,8 +47,9 @@ def wrong_state_space(function: Analyses) -> Iterator[Finding]:
             continue
         if not origin.misread and _fits(origin, touch.space):
             continue
-        # LLVM reads variadic arguments so, and relies on the upper bits being dropped.
-        if function.whole.compiled and origin.space is touch.space is Space.LOCAL:
+        # LLVM's variadic arguments, and Triton's commits, rely on only the low bits being used.
+        variadic = origin.space is touch.space is Space.LOCAL
+        if function.whole.compiled and (variadic or step.match.name == "tcgen05.commit"):
             continue
         has = (
             f"a generic address of `.{origin.space}` memory"
@@ -77,7 +78,10 @@ def _fits(origin: Origin, space: Space) -> bool:
 
 def _advice(origin: Origin, space: Space) -> str:
     if space is Space.GENERIC:
-        return f"add `.{origin.space}` to the instruction, or convert the address with `cvta.{origin.space}`"
+        return (
+            f"add `.{origin.space}` to the instruction, "
+            f"or convert the address with `cvta.{origin.space}`"
+        )
     if space is origin.space:
         return (
             f"drop `.{space}` from the instruction, or convert the address with `cvta.to.{space}`"

@@ -10,6 +10,7 @@ from operator import add, and_, eq, floordiv, lt, mod, mul
 from ptxtool.ir import Type, Variable
 from ptxtool.passes.analysis.block.values import (
     MEMORY,
+    MIXED,
     POLLED,
     Atom,
     Block,
@@ -69,7 +70,9 @@ class Algebra:
                 spread, murky = kept, murky or kept < spread
             roots = frozenset[object]().union(*[each.roots for each in atoms])
             if len(roots) > _MOST_ROOTS:
-                roots = roots & {POLLED} | {MEMORY}
+                roots = roots & {POLLED, MIXED} | {MEMORY}
+            if MIXED in roots:
+                spread, murky = Spread.UNIFORM, True
             atom = self._atoms[key] = Atom(spread, murky, roots)
             atom.data = any(each.data and each.spread == spread for each in atoms)
         return unknown(atom, factor)
@@ -130,7 +133,10 @@ class Algebra:
         if not left.terms and not right.terms:
             return self.wrap(self.block.apply(mul, left, right), type, True)
         factor = _content(left) * _content(right)
-        return self.opaque(mul, [left, right], factor=factor if 0 < factor < _HUGE else 1)
+        product = self.opaque(mul, [left, right], factor=factor if 0 < factor < _HUGE else 1)
+        indices = [each for each in (left, right) if each.table and each.at(1) != each.at(0)]
+        product.terms[0][0].strided = len(indices) == 1 and left.settled and right.settled
+        return product
 
     def quotient(self, value: Value, divisor: int) -> Value:
         """The quotient by a positive number, rounded down."""

@@ -101,7 +101,7 @@ class Event(NamedTuple):
 
 
 class Trace:
-    """One path of a block through a kernel. It is `whole` if every thread was followed to its end."""
+    """One path of a block through a kernel. It is `whole` if no thread was given up."""
 
     def __init__(self, block: Block) -> None:
         self.block = block

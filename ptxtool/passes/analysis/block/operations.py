@@ -13,6 +13,7 @@ from ptxtool.passes.analysis.accesses import touches
 from ptxtool.passes.analysis.block.algebra import Algebra, only_base
 from ptxtool.passes.analysis.block.values import (
     MEMORY,
+    MIXED,
     POLLED,
     REMOTE,
     WARP,
@@ -66,7 +67,9 @@ def _other(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
 def _cooperative(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
     """A result of several threads' values: nothing is shown about how it varies."""
     roots = {root for each in operands for atom, _ in each.terms for root in atom.roots}
-    return unknown(Atom(murky=True, roots=frozenset(roots & {POLLED} | {MEMORY})))
+    broadcast = "idx" in match.flags and not operands[1].table
+    mixed = {MIXED} if match.name == "shfl" and not broadcast else set()
+    return unknown(Atom(murky=True, roots=frozenset(roots & {POLLED} | {MEMORY} | mixed)))
 
 
 def _product(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:

@@ -9,7 +9,7 @@ from operator import or_
 from typing import NamedTuple
 
 from ptxtool.passes.analysis.block.events import Event, Reach
-from ptxtool.passes.analysis.block.values import WARP, Block, Value, lowest
+from ptxtool.passes.analysis.block.values import FULL_WARP, WARP, Block, Value, lowest
 
 _WIDEST = 1 << 20
 
@@ -56,6 +56,9 @@ def overlap(
     second = Reach(second.touch, b, second.size, second.threads & with_)
     if not first.threads or not second.threads or _apart(block, first, second):
         return _NONE
+    if a.table is b.table and not distance and _private(block, first, second):
+        both = first.threads & second.threads
+        return Overlap((lowest(both), lowest(both))) if both else _NONE
     key = a.table, first[2:], b.table, second[2:], distance, forgiving
     if key not in block.memo:
         block.memo[key] = _search(block, first, second, forgiving)
@@ -70,6 +73,14 @@ def _apart(block: Block, first: Reach, second: Reach) -> bool:
     if start < other_start:
         return not bits >> other_start - start & other_bits
     return not other_bits >> start - other_start & bits
+
+
+def _private(block: Block, first: Reach, second: Reach) -> bool:
+    """Whether, of two accesses at the same addresses, no two threads share a byte."""
+    both = Reach(
+        first.touch, first.address, max(first.size, second.size), first.threads | second.threads
+    )
+    return _footprint(block, both)[1].bit_count() == both.size * both.threads.bit_count()
 
 
 def _footprint(block: Block, reach: Reach) -> tuple[int, int]:
@@ -95,6 +106,20 @@ def by_address(block: Block, reach: Reach) -> dict[int, int]:
     for thread in block.members(reach.threads):
         found[numbers[thread]] = found.get(numbers[thread], 0) | 1 << thread
     return found
+
+
+def warp_addresses(block: Block, reach: Reach) -> dict[int, int]:
+    """The known part of each lane's address, in one warp.
+
+    Where warps are not known, it is a row of 16 threads, if the address grows evenly along it.
+    """
+    at, first = reach.address.at, max(lowest(reach.threads), 0) // WARP * WARP
+    if block.warps_known:
+        return {
+            lane: at(first + lane) for lane in block.members(reach.threads >> first & FULL_WARP)
+        }
+    even = reach.threads & 15 == 15 and len({at(x + 1) - at(x) for x in range(3)}) == 1
+    return {lane: at(0) + lane * (at(1) - at(0)) for lane in range(16 * even)}
 
 
 def _search(block: Block, first: Reach, second: Reach, forgiving: bool) -> Overlap:
@@ -179,8 +204,11 @@ def real_threads(block: Block, events: list[Event]) -> int:
 def out_of_bounds(block: Block, reach: Reach) -> int | None:
     """The first thread whose access is outside its variable."""
     address = reach.address
-    size = address.base.size if address.base else 0
-    if not size or address.terms or not reach.threads:
+    if not address.base or address.terms or not reach.threads:
+        return None
+    size = block.memo.get(address.base) or block.memo.setdefault(address.base, address.base.size)
+    assert isinstance(size, int)
+    if not size:
         return None
     low, high = block.extent(address, block.all)
     if low >= 0 and high + reach.size <= size:

@@ -73,7 +73,8 @@ class Recorder:
             whole = self._block.whole_warps(threads)
             self._warp_epoch += 1
             if orders == _BLOCK or not self._block.warps_known:
-                self.synchronise(threads)
+                gates = [each.address for each in reaches] or [values.get("a", Value())]
+                self.synchronise(threads, alike=not gates[0].table and gates[0].settled)
             elif whole & self.alive != threads:
                 self._new_epoch(threads)
 
@@ -96,11 +97,17 @@ class Recorder:
             ANYTHING, step, threads, self.alive, (), values, (), (), self._epochs, 0, (), ()
         )
         self.trace.events.append(event)
-        self.synchronise(threads)
+        apart = threads & ~sum(self._epochs.values())
+        self.synchronise(threads, alike=step.match.name != "call" and not apart)
 
-    def synchronise(self, threads: int) -> None:
-        """Some threads wait for others. One lane may do so for its warp."""
+    def synchronise(self, threads: int, alike: bool) -> None:
+        """Some threads wait for others. One lane may do so for its warp.
+
+        Unless they all wait `alike`, they may be waiting for each other, and so share no epoch.
+        """
         self._new_epoch(self._block.whole_warps(threads) if self._block.warps_known else self.alive)
+        if not alike:
+            del self._epochs[self._clock]
 
     def _new_epoch(self, threads: int) -> None:
         self._clock += 1

@@ -77,7 +77,7 @@ class Launch:
 
 
 class Registers:
-    """Each name's value. Only one that `lasts` beyond its block is kept for the inactive threads."""
+    """Each name's value. Only one that `lasts` past its block is kept for inactive threads."""
 
     def __init__(self, routine: Routine, algebra: Algebra, launch: Launch, lasts: set[str]) -> None:
         self._symbols = routine.symbols

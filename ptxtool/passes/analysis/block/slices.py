@@ -60,8 +60,7 @@ class Slice:
         self.branches: set[int] = set()
         """The blocks whose last step decides whether something that matters runs."""
         self.follows_data = len(unit.steps) <= _SMALL
-        kinds = {match for match in unit.matches if _always_recorded(match)}
-        recorded = {at for at, step in enumerate(unit.steps) if step.match in kinds}
+        recorded = set(self.flow.steps_that(_always_recorded))
         recorded |= self.addressed | self._in_flight_uses()
         recorded |= {at for at, step in unit.instructions("call") if self._is_eventful(step)}
         recorded = {at for at in recorded if self.flow.block_of[at] >= 0}
@@ -202,11 +201,13 @@ class Slice:
         targets = set(flow.successors[block])
         if leaving := [each for each in targets if flow.leaves_loop(block, each) and each > block]:
             return min(leaving)
+        if len(targets) == 2 and flow.post_dominator.get(block) in targets:
+            return flow.post_dominator[block]
         pending: list[tuple[tuple[int, int], int, int]] = []
         for side, target in enumerate(targets):
             heappush(pending, (self.turn(block, target), target, side))
-        for _ in range(_SEARCH):
-            if len({side for _, _, side in pending}) < 2:
+        for _ in range(_SEARCH // 4):
+            if all(side == pending[0][2] for _, _, side in pending):
                 return None
             turn, at, side = heappop(pending)
             while pending[0] == (turn, at, side):

@@ -40,10 +40,11 @@ class Atom:
 
     A `murky` one may differ among threads by more than its `spread` shows. `data` comes from
     memory, so any of its bits may differ. `roots` are the unknowns that it is computed from.
-    `choice` is the predicate and the two values of the selection that made it.
+    `choice` is the predicate and the two values of the selection that made it. A `strided` one is
+    the thread's index times an unknown.
     """
 
-    __slots__ = ("choice", "data", "least", "most", "murky", "roots", "serial", "spread")
+    __slots__ = ("choice", "data", "least", "most", "murky", "roots", "serial", "spread", "strided")
 
     def __init__(
         self,
@@ -54,7 +55,7 @@ class Atom:
         self.spread, self.murky = spread, murky
         self.serial = next(_SERIALS)
         self.roots = roots or frozenset({self.serial})
-        self.data = False
+        self.data = self.strided = False
         self.least: int | None = None
         self.most: int | None = None
         self.choice: tuple[Predicate, Value, Value] | None = None
@@ -116,6 +117,8 @@ POLLED = "polled"
 """A root of whatever another thread may have sent as a signal."""
 REMOTE = "remote"
 """A root of an address in another block."""
+MIXED = "mixed"
+"""A root of another lane's value. A sum of those may be the same in every lane, as in a reduction."""
 MEMORY = "memory"
 
 
@@ -130,7 +133,7 @@ def lowest(threads: int) -> int:
 
 
 class Block:
-    """The threads of a block, and arithmetic on their tables. It is `exact` if the kernel says so.
+    """The threads of a block. Its shape is `exact` if the kernel says so.
 
     `work` counts what the tables have cost, in about the time of one step.
     """
@@ -220,6 +223,8 @@ class Block:
 
     def spread(self, value: Value, threads: int) -> Spread:
         """How far a value is shown to differ among some threads."""
+        if any(MIXED in atom.roots for atom, _ in value.terms):
+            return Spread.UNIFORM
         found = max([atom.spread for atom, _ in value.terms], default=Spread.UNIFORM)
         table = value.table
         if table is None:

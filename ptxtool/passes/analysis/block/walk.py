@@ -1,25 +1,27 @@
 """Takes a block's threads through a kernel, and through the functions that it calls.
 
 Threads that have parted are run in the order of their blocks, so they join wherever they can. A
-branch on something unknown goes the way that has been taken less, and a loop goes round a few times.
+branch on something unknown goes the way that has been taken less, and a loop goes round a few
+times.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from heapq import heappop, heappush
-from math import prod
+from heapq import heappop
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Name, Space, Variable
+from ptxtool.ir import Name, Space
 from ptxtool.passes.analysis import TooComplex
 from ptxtool.passes.analysis.block.algebra import Algebra
 from ptxtool.passes.analysis.block.choices import Choices, Outcome
 from ptxtool.passes.analysis.block.events import Split, Trace
+from ptxtool.passes.analysis.block.frame import MOST_SPLITS, Frame
 from ptxtool.passes.analysis.block.recorder import Recorder
 from ptxtool.passes.analysis.block.registers import Launch, Registers
+from ptxtool.passes.analysis.block.shape import block_for
 from ptxtool.passes.analysis.block.slices import Slice
-from ptxtool.passes.analysis.block.values import WARP, Block, Spread, unknown
+from ptxtool.passes.analysis.block.values import Block, Spread, unknown
 from ptxtool.passes.analysis.definitions import call_parts
 from ptxtool.passes.program import Step
 
@@ -31,15 +33,14 @@ _SPARE_WORK = 12_000
 _MOST_TRACES = 6
 _ROUNDS = 3
 _DEEPEST_CALL = 12
-_MOST_SPLITS = 24
 _SMALL_CALLEE = 60
 
 
 def traces(kernel: Analyses, survey: bool) -> list[Trace]:
-    """Traces of a kernel, until each unknown branch has gone both ways or the spare work is spent."""
+    """Traces of a kernel, until each unknown branch has gone both ways or the work is spent."""
     if not kernel.function.kernel:
         return []
-    block, spare = _block(kernel), _SPARE_WORK // kernel.whole.kernels
+    block, spare = block_for(kernel), _SPARE_WORK // kernel.whole.kernels
     taken: Counter[tuple[Step, bool]] = Counter()
     found: list[Trace] = []
     while len(found) < _MOST_TRACES:
@@ -56,56 +57,6 @@ def traces(kernel: Analyses, survey: bool) -> list[Trace]:
         if not one_sided or len(taken) == known or block.work > spare:
             break
     return found
-
-
-def _block(kernel: Analyses) -> Block:
-    """The block that a kernel requires, or else a likely one."""
-    required, most = (kernel.function.tuning(name) for name in ("reqntid", "maxntid"))
-    if required and 0 < prod(required) <= 1024:
-        x, y, z, *_ = *required, 1, 1
-        return Block((x, y, z), exact=True, warps_known=True)
-    axes = {axis for axis in "xyz" if f"%tid.{axis}" in kernel.names}
-    if axes - {"x"}:
-        return Block((4, 4 if "y" in axes else 1, 2 if "z" in axes else 1), False, False)
-    variables = [each for each in kernel.routine.symbols.values() if isinstance(each, Variable)]
-    words = max((each.size // 4 for each in variables if each.space is Space.SHARED), default=0)
-    size = min(max(1 << words.bit_length() >> 1, 2 * WARP), 256) if words else 128
-    size = max(size, 128) if "wgmma*" in kernel.names else size
-    return Block((min(max(prod(most), 1), 1024) if most else size, 1, 1), False, True)
-
-
-class _Frame:
-    """One running function."""
-
-    def __init__(self, part: Slice, registers: Registers, calls: tuple[Step, ...]) -> None:
-        self.part, self.flow, self.registers, self.calls = part, part.flow, registers, calls
-        self.inherited: tuple[Split, ...] = ()
-        self.open: dict[int, tuple[Split, tuple[int, int]]] = {}
-        """By block, each split whose ways have not met, and the turn at which they do."""
-        self.splits: tuple[Split, ...] = ()
-        self.turn = self.guessed_until = (0, 0)
-        self.turns: list[tuple[tuple[int, int], int]] = []
-        self.waiting: dict[tuple[int, int], int] = {}
-        self.rounds: dict[int, tuple[int, int]] = {}
-        """For each loop, how often it has gone round, and the work done when it was entered."""
-
-    def is_assumed(self, step: Step) -> bool:
-        """Whether a step runs only because of a guess."""
-        guard = self.registers.predicate(step.guard) if step.guard else 0
-        return self.turn < self.guessed_until or not isinstance(guard, int)
-
-    def send(self, source: int, target: int, threads: int) -> None:
-        """Have some threads go on from one block to another."""
-        if threads and target != self.flow.exit:
-            turn = self.part.turn(source, target)
-            if turn not in self.waiting:
-                heappush(self.turns, (turn, target))
-            self.waiting[turn] = self.waiting.get(turn, 0) | threads
-
-    def keep_open(self, splits: dict[int, tuple[Split, tuple[int, int]]]) -> None:
-        """Replace the open splits."""
-        self.open = dict(list(splits.items())[-_MOST_SPLITS:])
-        self.splits = (*self.inherited, *[split for split, _ in self.open.values()])
 
 
 class _Walk:
@@ -125,7 +76,7 @@ class _Walk:
         """Follow every thread to its end. Raises `TooComplex`."""
         self._follow(self._frame(kernel, ()), self._block.all)
 
-    def _frame(self, unit: Analyses, calls: tuple[Step, ...]) -> _Frame:
+    def _frame(self, unit: Analyses, calls: tuple[Step, ...]) -> Frame:
         if self._survey not in unit.slices:
             unit.slices[self._survey] = Slice(unit, self._survey)
         part = unit.slices[self._survey]
@@ -133,13 +84,13 @@ class _Walk:
             self._entered.add(part)
             allowance = (8 + len(self._block.warps) // 2) * (part.size + part.flow.exit)
             self._limit += min(allowance, self._spare) if calls else allowance
-        return _Frame(
+        return Frame(
             part,
             Registers(unit.routine, self._algebra, self._launch, unit.definitions.lasting),
             calls,
         )
 
-    def _follow(self, frame: _Frame, threads: int) -> None:
+    def _follow(self, frame: Frame, threads: int) -> None:
         block, part, steps = self._block, frame.part, frame.part.unit.steps
         compute, writes = frame.registers.compute, part.definitions.writes
         frame.send(-1, 0, threads)
@@ -175,7 +126,7 @@ class _Walk:
                 self._algebra.active = threads
                 self._leave(frame, at, threads)
 
-    def _close_splits(self, frame: _Frame, threads: int) -> None:
+    def _close_splits(self, frame: Frame, threads: int) -> None:
         """Where ways meet that only data could have parted, a flag that one of them set varies."""
         for at, (split, closes) in frame.open.items():
             if closes <= frame.turn and split.spread:
@@ -184,20 +135,20 @@ class _Walk:
                     frame.registers.vary(name, split.spread)
         frame.keep_open({at: each for at, each in frame.open.items() if each[1] > frame.turn})
 
-    def _settle(self, frame: _Frame, step: Step, threads: int, wanted: bool) -> Outcome:
+    def _settle(self, frame: Frame, step: Step, threads: int, wanted: bool) -> Outcome:
         assert step.guard
         outcome = self._choices.settle(frame.registers.predicate(step.guard), threads, wanted)
         if outcome.guessed:
             self._taken[step, bool(outcome.threads)] += 1
         if outcome.polled:
-            self.recorder.synchronise(threads)
+            self.recorder.synchronise(threads, alike=False)
         return outcome
 
     def _less_taken(self, step: Step, first: bool) -> bool:
         taken = self._taken
         return first if taken[step, first] <= taken[step, not first] else not first
 
-    def _guarded(self, frame: _Frame, step: Step, threads: int) -> tuple[int, tuple[Split, ...]]:
+    def _guarded(self, frame: Frame, step: Step, threads: int) -> tuple[int, tuple[Split, ...]]:
         """The threads that pass a step's guard, and the splits that they are in."""
         if not step.guard:
             return threads, frame.splits
@@ -218,7 +169,7 @@ class _Walk:
         )
         return running, (*frame.splits, split)
 
-    def _call(self, frame: _Frame, index: int, threads: int, eventful: bool) -> None:
+    def _call(self, frame: Frame, index: int, threads: int, eventful: bool) -> None:
         unit, outer = frame.part.unit, frame.registers
         step = unit.steps[index]
         results, _, arguments = call_parts(step)
@@ -235,7 +186,7 @@ class _Walk:
             return
         inner = self._frame(unit.whole.of(callee), (*frame.calls, step))
         inner.guessed_until = (inner.flow.exit, 1) if frame.is_assumed(step) else (0, 0)
-        inner.inherited = inner.splits = splits[-_MOST_SPLITS:]
+        inner.inherited = inner.splits = splits[-MOST_SPLITS:]
         for formal, given in zip(callee.function.parameters, arguments, strict=False):
             if formal.space is Space.REG:
                 inner.registers.values[formal.name] = outer.value(given)
@@ -258,7 +209,7 @@ class _Walk:
             else:
                 outer.passed[str(wanted)] = held
 
-    def _leave(self, frame: _Frame, at: int, threads: int) -> None:
+    def _leave(self, frame: Frame, at: int, threads: int) -> None:
         flow = frame.flow
         targets, last = flow.successors[at], frame.part.unit.steps[flow.blocks[at][-1]]
         ways = [(threads, targets[0])]
@@ -285,13 +236,13 @@ class _Walk:
         self.recorder.alive &= ~threads
         self.recorder.trace.whole = False
 
-    def _is_overdue(self, frame: _Frame, header: int, least: int) -> bool:
+    def _is_overdue(self, frame: Frame, header: int, least: int) -> bool:
         """Whether a loop has had its rounds, and its share of the work."""
         rounds, since = frame.rounds.setdefault(header, (0, self._block.work))
         share = self._spare // 4 if self._block.work < self._spare else 0
         return rounds >= least - 1 and self._block.work - since > share * least // _ROUNDS
 
-    def _jump(self, frame: _Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
+    def _jump(self, frame: Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
         """An indexed branch. Where warps are given their roles by data, they are not followed."""
         targets, index = frame.flow.successors[at], frame.registers.value(step.operands[0])
         if step.guard or not index.settled:
@@ -308,7 +259,7 @@ class _Walk:
         self._note_split(frame, at, step, ways, Outcome())
         return ways
 
-    def _branch(self, frame: _Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
+    def _branch(self, frame: Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
         flow, part = frame.flow, frame.part
         targets, header, meeting = flow.successors[at], flow.loop[at], part.meeting(at)
         leaves = [flow.leaves_loop(at, target) for target in targets]
@@ -336,7 +287,7 @@ class _Walk:
         self._note_split(frame, at, step, ways, outcome)
         return ways
 
-    def _cut_loop(self, frame: _Frame, header: int, step: Step, threads: int) -> None:
+    def _cut_loop(self, frame: Frame, header: int, step: Step, threads: int) -> None:
         """Leave a loop early, with what it computes unknown."""
         part, stop = frame.part, frame.flow.loop_end[header] + 1
         for plan in part.plans[header:stop]:
@@ -347,7 +298,7 @@ class _Walk:
             self.recorder.anything(step, threads)
 
     def _doubt(
-        self, frame: _Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
+        self, frame: Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
     ) -> None:
         """Where a guess skips synchronisation that a real launch may not, take it to have run."""
         (threads, taken), (_, skipped) = sorted(ways, reverse=True)
@@ -356,12 +307,12 @@ class _Walk:
             taken if taken > skipped else meeting if meeting and meeting > at else frame.flow.exit
         )
         only_loops = not outcome.doubtful and frame.flow.loop[at] is None
-        if at < skipped < stop and (outcome.doubtful or only_loops):
-            if frame.part.orders_memory(skipped, stop, only_loops):
-                self.recorder.anything(step, threads)
+        unsure = at < skipped < stop and (outcome.doubtful or only_loops)
+        if unsure and frame.part.orders_memory(skipped, stop, only_loops):
+            self.recorder.anything(step, threads)
 
     def _note_split(
-        self, frame: _Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
+        self, frame: Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
     ) -> None:
         if outcome.spread is Spread.UNIFORM and sum(bool(threads) for threads, _ in ways) < 2:
             return
