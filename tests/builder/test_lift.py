@@ -28,7 +28,12 @@ def test_every_kind_of_statement_gives_the_same_cubin(cli, root, assemble):
     program = cli("lift", path).stdout
     assert not re.search(r"(?m)^[^#]*;", program)
     assert instructions(rebuilt(program)) == instructions(path.read_text())
-    assert assemble(rebuilt(program), "sm_90", "-c") == assemble(path.read_text(), "sm_90", "-c")
+    # With line information, a cubin holds the text itself; so those lines are compared apart.
+    debug = re.compile(r"\.(?:loc|file) .*")
+    texts = rebuilt(program), path.read_text()
+    assert debug.findall(texts[0]) == debug.findall(texts[1])
+    ours, theirs = (assemble(debug.sub("", text), "sm_90", "-c") for text in texts)
+    assert ours == theirs
 
 
 def test_every_form_of_the_table_can_be_built():
