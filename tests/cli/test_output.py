@@ -115,6 +115,11 @@ def test_long_work_gets_a_progress_bar_on_a_terminal_only(on_terminal, installed
     assert installed("build", "k.ptx", env=env).stderr == "Wrote k.cubin\n"
 
 
+def test_closed_streams_are_as_empty_ones(installed):
+    done = installed("check", "-", preexec_fn=lambda: os.closerange(0, 2))
+    assert (done.returncode, done.stderr) == (1, "Checked 1 file: 1 error. Not analysed: 1 file.\n")
+
+
 def test_an_ascii_terminal(installed, lay, bad):
     lay({"é.ptx": bad.replace("%f1, %fd1;", "%f1, %fd1; // 漢")})
     done = installed("check", env={"PYTHONIOENCODING": "ascii"})
