@@ -147,9 +147,8 @@ def failures_reported() -> Iterator[None]:
     except PtxError as error:
         show_diagnostics(error.diagnostics)
         sys.exit(1)
-    except click.ClickException as error:
-        error.message = printable_lines(error.message)  # It quotes what may be a file's name.
-        raise
+    except click.UsageError as error:  # It quotes what may be a file's name.
+        raise click.UsageError(printable_lines(error.format_message()), error.ctx) from None
     except BrokenPipeError:
         sys.exit(1)
     except (ToolError, UsageError, OSError) as error:

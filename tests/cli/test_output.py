@@ -116,7 +116,9 @@ def test_long_work_gets_a_progress_bar_on_a_terminal_only(on_terminal, installed
 
 
 def test_closed_streams_are_as_empty_ones(installed):
-    done = installed("check", "-", preexec_fn=lambda: os.closerange(0, 2))
+    done = subprocess.run(
+        ["sh", "-c", '"$0" check - <&- >&-', installed.program], capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (1, "Checked 1 file: 1 error. Not analysed: 1 file.\n")
 
 
