@@ -93,8 +93,10 @@ class Driver:
         if self.actions.comments:
             statements += self.actions.comments
             self.actions.comments = []
-        if self.runs and kind != "module":
-            read = self.runs.body if kind == "body" else self.runs.contents
+        if runs := self.runs:
+            read = (
+                runs.body if kind == "body" else runs.module if kind == "module" else runs.contents
+            )
             self.position = read(self.position, statements)
         self.began, self.actions.spoilt = self.position, False
         if self.height > 2 * MAX_NESTING + 3:

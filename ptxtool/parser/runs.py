@@ -37,6 +37,11 @@ _OPERAND = re.compile(
 _TOP_LEVEL_COMMA = re.compile(r",(?![^{}]*\})")
 _NOT_NAMES = RESERVED | {"WARP_SZ"}
 
+_GLOBAL = re.compile(
+    rf"[ \t\r\n]*+(?:\.(visible|extern|weak) )?\.(global|const|shared) \.align ([1-9]\d{{0,3}}) "
+    rf"\.(\w++) ({_NAME})(?:\[([1-9]\d{{0,8}})\])?(?: = (-?{_NUMBER}))?;",
+    re.ASCII,
+)
 _NUMBERS = re.compile(rf"(?:[ \t\r\n]*+-?{_NUMBER},)++", re.ASCII)
 _DATA = re.compile(
     rf"[ \t\r\n]*+(\.(b8|b16|b32|b64)[ \t]++({_NUMBER}(?:,[ \t]*+{_NUMBER})*+))"
@@ -83,7 +88,10 @@ class _Operands(dict[str, Any]):
 
     def _read(self, text: str) -> ir.Operand:
         if not (found := _OPERAND.fullmatch(text)):
-            raise _UnsureError
+            first, _, second = text.partition("|")
+            if not (re.fullmatch(_NAME, first, re.ASCII) and re.fullmatch(_NAME, second, re.ASCII)):
+                raise _UnsureError
+            return ir.Pair(self.name(first), self.name(second))
         name, selector, integer, real, base, offset, items, negated = found.groups()
         if name:
             return self.name(name, selector)
@@ -164,6 +172,20 @@ class Runs:
             int(count) if count else None,
             span=Span(source, *found.span(_VARIABLE + 3)),
         )
+
+    def module(self, position: int, statements: list[ir.Statement]) -> int:
+        """Aligned variables with at most a number for their value, as C++ templates give many."""
+        while found := _GLOBAL.match(self.source.text, position):
+            linkage, space, align, type_name, name, length, value = found.groups()
+            if KEYWORDS.get(f".{type_name}") != "TYPE" or name in _NOT_NAMES:
+                break
+            variable = ir.Variable(name, ir.Space(space), ir.TYPES[type_name], linkage=linkage)
+            variable.align, variable.shape = int(align), (int(length),) if length else ()
+            variable.initialiser = self.operands[value] if value else None
+            variable.span = Span(self.source, *found.span(5))
+            statements.append(variable)
+            position = found.end()
+        return position
 
     def contents(self, position: int, statements: list[ir.Statement]) -> int:
         """Lines of plain numbers in a section."""
