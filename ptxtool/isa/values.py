@@ -51,24 +51,27 @@ def judge_element(judge: Judge, operand: Operand) -> Type | None:
     slot, wanted = judge.slot, judge.wanted
     written = Role.OUT in slot.role
     match operand:
-        case Sink() if "sink" in slot.allows:
-            return None
-        case Integer() | Real() if not written and "reg" not in slot.allows:
-            return _constant(judge, operand)
         case Name() | Placeholder() if not slot.constant:
             return _name(judge, operand)
         case Not(inner) if not written and wanted and wanted.kind is Kind.PREDICATE:
             return judge_element(judge, inner)
         case Minus(inner) if "minus" in slot.allows:
             return judge_element(judge, inner)
+        case Sink() if "sink" in slot.allows:
+            pass
+        case Integer() | Real() if not written and "reg" not in slot.allows:
+            _constant(judge, operand)
         case Offset(base) if not written and not slot.constant:
-            return _sum(judge, operand, judge.symbol(base))
+            _sum(judge, operand, judge.symbol(base))
         case Element() if "symbol" in slot.allows:
-            return judge_indexed(judge, operand)
-    expected = "a register" if written or "reg" in slot.allows else "a register or a constant"
-    if slot.constant:
-        raise judge.wrong_kind("a constant", operand, "it is fixed when the code is assembled")
-    raise judge.wrong_kind(expected, operand, _advice(operand, written))
+            judge_indexed(judge, operand)
+        case _ if slot.constant:
+            raise judge.wrong_kind("a constant", operand, "it is fixed when the code is assembled")
+        case _:
+            only = written or "reg" in slot.allows
+            expected = "a register" if only else "a register or a constant"
+            raise judge.wrong_kind(expected, operand, _advice(operand, written))
+    return None
 
 
 def _advice(operand: Operand, written: bool) -> str | None:
@@ -153,10 +156,11 @@ def _name(judge: Judge, name: Name | Placeholder) -> Type | None:
     if isinstance(symbol, SpecialRegister):
         return _special(judge, name, symbol)
     if not is_register(symbol):
-        return _address_of(judge, name, symbol)
+        _address_of(judge, name, symbol)
+        return None
     register = symbol if isinstance(symbol, Variable) else None
     if register and register.vector:
-        if "plain" in slot.allows:
+        if slot.selectors:
             raise judge.wrong_kind("a scalar register", name, "copy the element with `mov` first")
         if name.selector not in VECTOR_SELECTORS:
             raise judge.wrong_kind("a scalar", name, f"pick an element: `{register.name}.x`")

@@ -10,7 +10,7 @@ from ptxtool.passes.program import Program, Routine, Step
 from ptxtool.passes.validate.instructions import place
 
 _ADDRESS = 1
-_NO_SAMPLER = {"tex.grad": ("a2d", "cube", "acube"), "tex.level": ("3d",)}
+_NO_SAMPLER = {"tex.grad": ("a1d", "a2d", "cube", "acube"), "tex.level": ("3d",)}
 _WHY = "`texmode_independent` keeps samplers apart from textures"
 
 
