@@ -85,7 +85,7 @@ class Driver:
         """Put waiting comments in the open list, and let the fast path add to it."""
         statements, token = self.values[-1], self.lookahead
         self.height = len(self.states)
-        if self.repairs or (token and token.start == token.end):
+        if self.repairs or (token and token.start == token.end and token.kind != END):
             self.began = token.start if token else self.repairs[0].start
             return
         if token:

@@ -89,6 +89,11 @@ def test_fmt_leaves_a_comment_before_a_body_there(cli):
     assert cli("fmt", "-", stdin=text).stdout == text
 
 
+@pytest.mark.parametrize("last", [".target sm_80", '.file 1 "k.cu"', ".func f()", ".global .b8 a;"])
+def test_fmt_keeps_the_comments_that_end_a_file(cli, last):
+    assert cli("fmt", "-", stdin=f"{last}  // a\n// b").stdout.endswith("  // a\n// b\n")
+
+
 def test_fmt_keeps_line_ends_permissions_and_links(installed, tmp_path):
     real, link = tmp_path / "real.txt", tmp_path / "link.ptx"
     messy = STORAGE["crlf"](GOOD.replace("    ret", "\tret "))
