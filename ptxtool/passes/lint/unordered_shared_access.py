@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ptxtool.passes.analysis.block.events import Event, Reach, Trace
+from ptxtool.passes.analysis.block.groups import async_reads
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.block.overlap import (
     by_address,
@@ -133,6 +134,8 @@ def _races(trace: Trace) -> Iterator[_Race]:
             for kept in (reads, writes):
                 while kept and epochs.keys().isdisjoint(kept[0][0].epochs):
                     kept.popleft()
+        for reach in async_reads(event) if writes else ():
+            yield from islice(_against(block, writes, event, reach), _PER_ACCESS)
         for reach in event.reaches if event.name in _ACCESSES else ():
             if not reach.shared or (reach.touch.position and event.name.startswith("cp")):
                 continue
@@ -153,8 +156,8 @@ def _against(
 ) -> Iterator[_Race]:
     for earlier, first in rivals:
         if first.address.base is reach.address.base:
-            placed = somewhere_in(block, first, reach) if first.touch.writes else reach
-            for pair in unordered(block, earlier, first, event, placed):
+            one, other = somewhere_in(block, reach, first), somewhere_in(block, first, reach)
+            for pair in unordered(block, earlier, one, event, other):
                 yield _Race(earlier, first, event, reach, *pair)
 
 

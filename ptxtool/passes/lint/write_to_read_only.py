@@ -36,9 +36,10 @@ def write_to_read_only(function: Analyses) -> Iterator[Finding]:
     """
     writes = [each for each in function.accesses if each.touch.writes]
     for step, _, touch, (origin, _, _), _ in writes:
-        if not origin or not origin.made or touch.space not in (Space.GENERIC, origin.space):
+        if not origin or touch.space not in (Space.GENERIC, origin.space):
             continue
-        if origin.space in (Space.CONST, Space.PARAM) and "isspacep" not in function.names:
+        parameter = origin.space is Space.PARAM and origin.made
+        if (origin.space is Space.CONST or parameter) and "isspacep" not in function.names:
             constant = origin.space is Space.CONST
             yield Finding(
                 step,

@@ -7,7 +7,7 @@ from functools import cache
 from math import gcd
 from operator import add, and_, eq, floordiv, lt, mod, mul
 
-from ptxtool.ir import Type, Variable
+from ptxtool.ir import TYPES, Type, Variable
 from ptxtool.passes.analysis.block.values import (
     MEMORY,
     MIXED,
@@ -169,6 +169,12 @@ class Algebra:
         known = self.block.apply(function, left, right)
         terms = () if masking and low >= 0 else left.terms
         return Value(known.constant, known.table, terms, only_base([left, right]))
+
+    def pack(self, low: Value, high: Value) -> Value:
+        """Two words as one value."""
+        if low.terms or high.terms:
+            return self.opaque(Algebra.pack, [low, high])
+        return self.add(self.wrap(low, TYPES["u32"], False), self.scale(high, 2**32))
 
     def select(self, predicate: Predicate, chosen: Value, other: Value) -> Value:
         """One value where the predicate holds, and the other elsewhere."""

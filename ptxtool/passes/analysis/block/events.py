@@ -69,6 +69,7 @@ class Event(NamedTuple):
 
     `epochs` gives, for each number, the threads whose last synchronisation it was: two threads in
     one epoch have done nothing since to order themselves. `warp_epoch` counts what orders a warp.
+    `circles` lists the sets of threads that have met at a barrier for themselves alone.
     It is `assumed` if it runs only because of a guess about what is not known.
     """
 
@@ -85,6 +86,7 @@ class Event(NamedTuple):
     reads: Sequence[str]
     writes: Sequence[str]
     assumed: bool = False
+    circles: tuple[int, ...] = ()
 
     @property
     def guessed(self) -> bool:

@@ -146,11 +146,14 @@ def unordered(
 ) -> Iterator[tuple[int, int]]:
     """Two threads whose accesses meet with nothing to order them; those in one warp first."""
     # Threads may all store one value and read it back, and a store that data decides may be idle.
-    forgiving = earlier.name in ("st", "stmatrix") or later.guessed or earlier.guessed
+    forgiving = earlier.name.startswith(("st", "cp")) or later.guessed or earlier.guessed
+    circles = set(later.circles[len(earlier.circles) :])
+    nothing_between = earlier.warp_epoch == later.warp_epoch
     for number, threads in later.epochs.items():
-        if others := earlier.epochs.get(number, 0) & among:
-            _, near, far = overlap(block, first, second, others, threads, forgiving)
-            nothing_between = earlier.warp_epoch == later.warp_epoch
+        others = earlier.epochs.get(number, 0) & among
+        for circle in (*circles, 0) if others else ():
+            some = others & (circle or ~sum(circles))
+            _, near, far = overlap(block, first, second, some, threads & ~circle, forgiving)
             if near and nothing_between:
                 yield near
             # Of a block whose size is a guess, one warp may be all there is.

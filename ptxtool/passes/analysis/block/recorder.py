@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 
@@ -16,6 +17,7 @@ from ptxtool.passes.analysis.calls import traits
 from ptxtool.passes.program import Step
 
 _NOTHING, _WARP, _BLOCK = range(3)
+_MOST_CIRCLES = 32
 _MATRICES = {"x1": 8, "x2": 16}
 """How many lanes give an address to `ldmatrix` and `stmatrix`, where not all do."""
 
@@ -40,6 +42,7 @@ class Recorder:
         self._epochs = {0: block.all}
         self._warp_epoch = 0
         self._clock = 0
+        self._circles: tuple[int, ...] = ()
 
     def record(
         self,
@@ -66,17 +69,37 @@ class Recorder:
         self.trace.events.append(
             Event(
                 match.name, step, threads, self.alive, reaches, values, splits, calls,
-                self._epochs, self._warp_epoch, reads, writes, assumed,
+                self._epochs, self._warp_epoch, reads, writes, assumed, self._circles,
             )
         )  # fmt: skip
         if orders := _orders(match):
             whole = self._block.whole_warps(threads)
             self._warp_epoch += 1
-            if orders == _BLOCK or not self._block.warps_known:
+            if circles := self._closed_circles(self.trace.events[-1]):
+                self._circles += circles
+            elif orders == _BLOCK or not self._block.warps_known:
                 gates = [each.address for each in reaches] or [values.get("a", Value())]
                 self.synchronise(threads, alike=not gates[0].table and gates[0].settled)
             elif whole & self.alive != threads:
                 self._new_epoch(threads)
+
+    def _closed_circles(self, event: Event) -> tuple[int, ...]:
+        """The sets of threads that fill a counted barrier by themselves."""
+        if "a" not in event.values or not self._block.exact or len(self._circles) > _MOST_CIRCLES:
+            return ()
+        name, count = event.values["a"], event.number("b")
+        if name.terms or not count or event.guessed or "arrive" in event.step.match.flags:
+            return ()
+        circles: Counter[int] = Counter()
+        for thread in self._block.members(event.threads):
+            circles[name.at(thread)] |= 1 << thread
+        for circle in circles.values():
+            crosses = any(other != circle and other & circle for other in self._circles)
+            if circle.bit_count() != count or circle == self.alive or crosses:
+                return ()
+            if not any(circle & peers == circle for peers in self._epochs.values()):
+                return ()
+        return tuple(circles.values())
 
     def _reach(self, step: Step, touch: Touch, registers: Registers, threads: int) -> Reach:
         address, size = registers.value(step.operands[touch.position]), touch.size

@@ -194,6 +194,12 @@ class Registers:
             value = algebra.select(
                 self.predicate(sources[2]), *[self.value(s, bits) for s in sources[:2]]
             )
+        elif (
+            match.spelling == "mov.b64"
+            and isinstance(halves := sources[0], Vector)
+            and len(halves.items) == 2
+        ):
+            value = algebra.pack(*map(self.value, halves.items))
         elif match.name == "ld" and (passed := self._parameter(sources[0])):
             value = passed if isinstance(result, Name) else unknown()
         else:

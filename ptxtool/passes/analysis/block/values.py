@@ -118,7 +118,7 @@ POLLED = "polled"
 REMOTE = "remote"
 """A root of an address in another block."""
 MIXED = "mixed"
-"""A root of another lane's value. A sum of those may be the same in every lane, as in a reduction."""
+"""A root of another lane's value. A sum of those may be the same in every lane."""
 MEMORY = "memory"
 
 
