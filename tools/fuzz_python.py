@@ -46,6 +46,15 @@ N: X = Y;; N, *N = X;; if X: N = Y;; X[Y] = X;; while X: N = (N, Y);; while X: N
 X[Y] += X
 """
 PRELUDE = "from ptxtool import *\nimport math\n"
+SMALL = """
+@kernel
+def k(a: Array[f32], m: Array[u8, 2], p: Pointer[bf16], n: s32, w: u64, c: s8, h: f16,
+      d: f64, q: pred):
+    s, t, z = shared_array(s16, (4, 4)), (n, h), b32(n)
+    N = {}
+    {}
+    Pointer[N.dtype](w)[0] = N
+"""
 
 
 def _templates(text: str) -> list[str]:
@@ -98,6 +107,24 @@ def _mutate(tree: ast.Module, random: Random) -> None:
         old.__class__, old.__dict__ = type(new.value), new.value.__dict__
 
 
+def small(seed: int) -> bytes:
+    """A kernel of one expression and one statement, over values of every kind."""
+    random, templates = Random(seed), _templates(EXPRESSIONS)
+    atoms = [each for each in templates if "X" not in each]
+
+    def filled(template: str, depth: int) -> str:
+        def part(found: re.Match[str]) -> str:
+            if depth and random.random() < 0.2:
+                return f"({filled(random.choice(templates), depth - 1)})"
+            return f"({random.choice(atoms if random.random() < 0.25 else 'ampnnnwwcchdqstz')})"
+
+        return re.sub(r"\b[XY]\b", part, template)
+
+    expression = random.choice([each for each in templates if "X" in each])
+    statement = random.choice(["pass", random.choice(_templates(STATEMENTS))])
+    return (PRELUDE + SMALL.format(filled(expression, 2), filled(statement, 1))).encode()
+
+
 def mutant(seed: int) -> bytes:
     """An example with a few changes to its syntax tree, and sometimes to its bytes."""
     random = Random(seed)
@@ -116,9 +143,11 @@ def mutant(seed: int) -> bytes:
 
 def exercise(seed: int) -> bool:
     """Whether the mutant is valid. Anything but a `PtxError` is a bug."""
-    content = Content("mutant.py", mutant(seed))
+    content = Content("mutant.py", small(seed) if seed % 8 else mutant(seed))
     for found in ptxtool.check(content):
         assert found.line >= 1 and found.file == "mutant.py", found
+        if found.severity == "error" and not re.search(rb"ptx\(|descriptor", content.data):
+            assert found.code[0] == "K", f"the compiler made invalid PTX: {found}"
     try:
         ptxtool.lower(content)
     except ptxtool.PtxError:

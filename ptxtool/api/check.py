@@ -80,14 +80,16 @@ def _check_python(source: Content | Source, options: Options) -> Report:
         if each is None:
             skipped.append("kernel")
         elif isinstance(each, Module):
-            from ptxtool.frontend.modules import advised
-
-            found += map(advised, check_module(each, options._replace(archs=())).diagnostics)
+            found += check_module(each, options._replace(archs=())).diagnostics
         else:
             found += each
+    if not found:
+        return Report([], skipped)
+    from ptxtool.frontend.wording import for_python
+
     # A helper, or a turn of an unrolled loop, gives the same finding each time that it is compiled.
     unique = {(each.span.in_file(), each.code): each for each in reversed(found)}
-    return Report(list(unique.values()), skipped)
+    return Report(list(map(for_python, unique.values())), skipped)
 
 
 _CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {

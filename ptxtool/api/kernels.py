@@ -162,9 +162,6 @@ class Kernel:
         """The machine code."""
         return self.build(arch=arch, **constants).cubin
 
-    def __ptx__(self) -> str:
-        return self.ptx()
-
 
 @overload
 def kernel(function: Callable[..., object], /) -> Kernel: ...

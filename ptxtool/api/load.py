@@ -160,9 +160,9 @@ def load_program(source: Input, target: Target | None = None) -> Program:
 
     program, found = validate(load_module(source, target))
     if found and is_python(program.module):
-        from ptxtool.frontend.modules import advised
+        from ptxtool.frontend.wording import for_python
 
-        found = list(map(advised, found))
+        found = list(map(for_python, found))
     raise_errors(found)
     return program
 

@@ -64,6 +64,7 @@ class Call(NamedTuple):
             with self.code.at(argument.span):
                 message = f"`{self.name}` takes a string here, not {describe(argument.value)}"
                 raise self.code.refuse(rules.NOT_CONSTANT, message)
+        self.code.spend((argument.span.end - argument.span.start) // 16)
         return embedded(argument.value, argument.span)
 
 

@@ -30,7 +30,7 @@ _DEEPEST_CALL = 32
 
 @lru_cache(maxsize=256)
 def _own_names(node: ast.FunctionDef) -> frozenset[str]:
-    return frozenset(assigned(node.body))
+    return frozenset(name for statement in node.body for name in assigned(statement))
 
 
 def parameters_of(node: ast.FunctionDef) -> list[tuple[ast.arg, Parameter]]:

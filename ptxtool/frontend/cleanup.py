@@ -27,6 +27,7 @@ def finish(code: Code, kernel: str) -> tuple[list[Statement], list[Variable]]:
     body = _without_dead_values(code, _without_idle_jumps(list(_flattened(code.items))))
     merged = coalesce(code, body)
     used: dict[str, Variable] = {}
+    taken = {kernel, "WARP_SZ", "shared", "local"}
     known = code.registers | {each.name: each for each in code.arrays}
 
     def final(leaf: Name | Placeholder) -> Operand:
@@ -35,6 +36,8 @@ def finish(code: Code, kernel: str) -> tuple[list[Statement], list[Variable]]:
         name = merged.get(leaf.name, leaf.name)
         if name not in used:
             titled = _titled(name, code.titles.get(code.starts.get(name, name)))
+            if name in code.starts and (bare := titled.partition("$")[0]) not in taken:
+                taken.add(titled := bare)  # The emulator's reports name arrays.
             outer = f"{kernel}$" if known[name].linkage else ""
             used[name] = replace(known[name], name=outer + titled)
         return Name(used[name].name, leaf.selector)
@@ -48,7 +51,7 @@ def finish(code: Code, kernel: str) -> tuple[list[Statement], list[Variable]]:
 
 
 def _titled(name: str, title: str | None) -> str:
-    """`%t$7` as `%total$7`."""
+    """`%_$7` as `%total$7`."""
     if not title or not title.isascii() or not title[0].isalpha():
         return name
     return f"{'%' * (name[0] == '%')}{title[:40]}${name.rpartition('$')[2]}"

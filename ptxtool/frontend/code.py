@@ -120,7 +120,7 @@ class Code:
 
     def register(self, type: Type, points_into: Space | None = None) -> Value:
         """A new register."""
-        name, pointer = self.fresh("%t"), Pointer(points_into) if points_into else None
+        name, pointer = self.fresh("%_"), Pointer(points_into) if points_into else None
         self.registers[name] = Variable(name, Space.REG, register_type(type), pointer=pointer)
         if self.fence:
             self.fence.later.add(Name(name))

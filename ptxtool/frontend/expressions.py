@@ -47,8 +47,9 @@ _UNARY: dict[type[ast.AST], tuple[str, Callable[[Any], object]]] = {
 _RESULT = "<result>"
 
 
-def _at_run_time(value: object) -> bool:
-    return any(isinstance(each, Value | View | Selected | Range) for each in flatten(value))
+def _at_run_time(code: Code, value: object) -> bool:
+    parts = flatten(limited(code, value))
+    return any(isinstance(each, Value | View | Selected | Range) for each in parts)
 
 
 class Expressions:
@@ -173,7 +174,7 @@ class Expressions:
             raise refusal_of(code, operator)
         if isinstance(left, View) or isinstance(right, View):
             return memory.pointer_arithmetic(code, symbol, left, right)
-        compared = isinstance(operator, ast.cmpop) and (_at_run_time(left) or _at_run_time(right))
+        compared = isinstance(operator, ast.cmpop) and _at_run_time(code, (left, right))
         if compared and not (is_number(left) and is_number(right)):
             message = f"`{symbol}` cannot take {describe(left)} and {describe(right)}"
             raise code.refuse(rules.KERNEL_TYPE, message)

@@ -251,8 +251,8 @@ class _Call:
         written = " ".join(span.text.split())
         name = "the result" if span == self.code.span else f"`{written}`"
         name = "this" if len(name) > 40 else name
-        message = re.sub(r"`[^`]*%t\$\d+[^`]*`", lambda _: name, fault.message)
-        help = fault.help if fault.help and "%t" not in fault.help else None
+        message = re.sub(r"`[^`]*%_\$\d+[^`]*`", lambda _: name, fault.message)
+        help = fault.help if fault.help and "%" not in fault.help else None
         wanted = re.search(r"cvt(?:\.r\w+)?\.(\w+)", fault.help or "")
         if wanted and not help:
             help = conversion_help(TYPES.get(wanted[1]))

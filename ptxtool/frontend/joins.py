@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
 from ptxtool.frontend.code import Code, Gap
+from ptxtool.frontend.constants import limited
 from ptxtool.frontend.conversions import common_type, convert, fits, is_float
 from ptxtool.frontend.memory import start_of
 from ptxtool.frontend.values import Undefined, Value, View, describe, is_number
@@ -41,6 +42,8 @@ def merged(code: Code, values: Sequence[object], changing: bool = False) -> obje
     code.spend(len(values))
     if undefined := [each for each in values if isinstance(each, Undefined)]:
         return min(undefined, key=lambda each: each.reason is not None)
+    if isinstance(first, tuple) and any(each is not first for each in values):
+        limited(code, first)  # Comparing them is work too.
     varies = changing and (is_number(first) or isinstance(first, tuple | View))
     if not varies and all(same(first, each) for each in values[1:]):
         return first

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from ptxtool.diagnostics import Diagnostic, Source, Span
+from ptxtool.diagnostics import Source, Span
 from ptxtool.frontend.kernels import Compiled, Parameter
 from ptxtool.ir import (
     NEWEST_VERSION,
@@ -59,14 +59,6 @@ def module_of(kernels: Sequence[Compiled], source: Source, arch: Target | None) 
     ]
     version.version = _least_version(set(_needs(validate(module)[0])), target)
     return module
-
-
-def advised(found: Diagnostic) -> Diagnostic:
-    """A finding about the module's target, with what to write in Python."""
-    needed = re.search(r"needs `?(?:\.target )?(sm_\w+)", found.message)
-    if found.code[0] != "V" or not needed:
-        return found
-    return replace(found, help=f'name the GPU: `@kernel(arch="{needed[1]}")`, or `--arch`')
 
 
 def _path(source: Source) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 
 from ptxtool.frontend import rules
 from ptxtool.frontend.builtins import MATH_CONSTANTS
@@ -114,6 +115,7 @@ def bound_by(node: ast.AST) -> str | None:
     return found if isinstance(found, str) else None
 
 
-def assigned(body: Iterable[ast.AST]) -> list[str]:
-    """The names that statements assign, each once."""
-    return sorted(set(filter(None, map(bound_by, own_nodes(body)))))
+@lru_cache(maxsize=4096)
+def assigned(node: ast.stmt) -> tuple[str, ...]:
+    """The names that a statement assigns, each once."""
+    return tuple(sorted(set(filter(None, map(bound_by, own_nodes([node]))))))

@@ -59,7 +59,7 @@ class Statements(Expressions):
                 code.rewind(mark)
                 code.errors += errors
                 del self._loops[loops:]
-                self.variables = before | dict.fromkeys(assigned([node]), _REPORTED)
+                self.variables = before | dict.fromkeys(assigned(node), _REPORTED)
                 self.reachable = True
                 if isinstance(node, ast.Return):
                     self.returns.append(self.leave({RESULT: _REPORTED}))
@@ -204,7 +204,7 @@ class Statements(Expressions):
         self._end(loop, node.orelse)
 
     def _While(self, node: ast.While) -> None:
-        self._repeat(node, assigned(node.body), partial(self.test, node.test))
+        self._repeat(node, assigned(node), partial(self.test, node.test))
 
     def _counted(self, node: ast.For, over: Range) -> None:
         code, counter = self.code, self.code.fresh("<counter>")
@@ -229,7 +229,7 @@ class Statements(Expressions):
             self.variables[counter] = binary(code, "+", self.variables[counter], step)
 
         self.variables[counter] = start
-        names = [counter, *assigned([node.target, *node.body])]
+        names = [counter, *assigned(node)]
         if over.known is None:
             self._repeat(node, names, more, begin, advance)
         else:  # It runs at least once, so what it assigns is assigned after it.
@@ -251,6 +251,7 @@ class Statements(Expressions):
         loop is compiled again with the wider one.
         """
         code, entry, returns = self.code, self.variables, len(self.returns)
+        code.spend(len(names))
         seen = {name: [entry[name]] for name in names if name in entry}
         while True:
             mark, loop, head = code.mark(), _Loop(), code.fresh("$loop")

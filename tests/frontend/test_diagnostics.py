@@ -163,6 +163,22 @@ def test_a_target_that_lacks_an_instruction(written):
     assert ptxtool.check(path, arch="sm_90a", select="error") == []
 
 
+def test_warnings_speak_of_python_and_no_fix_rewrites_it(written):
+    path = written("""
+        TEXT = "membar.cta"
+        @kernel
+        def k(a: Array[f32]):
+            first = ptx("ld.global.f32")(a, predicate=sreg("%tid.x") == 0)
+            a[1] = first
+        @kernel
+        def other():
+            inline_ptx(TEXT)
+    """)
+    unwritten, syntax = ptxtool.check(path)
+    assert unwritten.message.startswith("`first` is read") and "`otherwise=`" in unwritten.help
+    assert (syntax.name, syntax.span.in_file().line, syntax.fix) == ("missing-semicolon", 9, ())
+
+
 def test_the_emulator_points_into_a_helper_and_into_text(imported):
     module = imported("""
         @device

@@ -192,6 +192,28 @@ def test_two_kernels_with_dynamic_shared_memory(written):
     assert len(ptxtool.build(path).kernels) == 2
 
 
+def test_arrays_named_like_each_other_and_like_kernels(written):
+    path = written("""
+        @device
+        def relay(value):
+            one = shared_array(s32, 1)
+            one[0] = value
+            return one
+        @kernel
+        def one(out: Array[s32]):
+            out[0] = relay(3)[0]
+        @kernel
+        def two(out: Array[s32]):
+            out[0] = sum(each[0] for each in (relay(10), relay(2)))
+    """)
+    for via_llvm in (False, True):
+        ptxtool.run(
+            path, out := np.zeros(1, np.int32), entry="two", via_llvm=via_llvm, device="cpu"
+        )
+        assert out[0] == 12
+    assert ptxtool.build(path).cubin
+
+
 def test_python_links_with_ptx(written):
     other = ".version 8.0\n.target sm_80\n.address_size 64\n.visible .entry other() { ret; }"
     built = ptxtool.build(written(f"VALUE = 1\n{FILL}"), other)
