@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -20,6 +21,8 @@ _KERNEL_DECORATOR = re.compile(rb"(?m)(?:^|\r)[ \t\f]*@[ \t]*(?:\w+\.)?kernel\b"
 def _kernels(file: Content | Source) -> list[StaticKernel]:
     """A file's kernels. Most Python has none, which is seen here without parsing it."""
     data = file.data if isinstance(file, Content) else file.text.encode(errors="replace")
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = data.replace(b"\0", b"")  # Python refuses such a file, and so should `check`.
     if b"ptxtool" not in data or b"kernel" not in data or not _DECORATOR.search(data):
         return []
     from ptxtool.frontend.files import PythonFile, decode

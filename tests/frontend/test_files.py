@@ -154,6 +154,12 @@ def test_encodings_and_line_endings(encoding, ending, tmp_path):
     assert (found.line, found.column, found.span.text) == (5, 16, "x << é")
 
 
+def test_utf_16_is_refused_as_python_refuses_it(written):
+    path = written(f"VALUE = 1\n{FILL}")
+    path.write_bytes(path.read_text().encode("utf-16"))
+    assert [each.name for each in ptxtool.check(path)] == ["python-syntax"]
+
+
 def test_check_imports_nothing_heavy(root, tmp_path):
     (tmp_path / "plain.py").write_text("import os\n")
     script = """
