@@ -48,12 +48,12 @@ def judge_scalar(judge: Judge, operand: Operand) -> None:
 
 def judge_element(judge: Judge, operand: Operand) -> Type | None:
     """Judge all but a register's type, and return that."""
-    slot, wanted = judge.slot, judge.wanted
+    slot = judge.slot
     written = Role.OUT in slot.role
     match operand:
         case Name() | Placeholder() if not slot.constant:
             return _name(judge, operand)
-        case Not(inner) if not written and wanted and wanted.kind is Kind.PREDICATE:
+        case Not(inner) if not written and _takes_predicate(judge, inner):
             return judge_element(judge, inner)
         case Minus(inner) if "minus" in slot.allows:
             return judge_element(judge, inner)
@@ -72,6 +72,13 @@ def judge_element(judge: Judge, operand: Operand) -> Type | None:
             expected = "a register" if only else "a register or a constant"
             raise judge.wrong_kind(expected, operand, _advice(operand, written))
     return None
+
+
+def _takes_predicate(judge: Judge, operand: Operand) -> bool:
+    """Whether the operand is wanted as a predicate, or is one where ptxas lets that pass."""
+    symbol = judge.symbol(operand)
+    passing = symbol.type if isinstance(symbol, Variable) and "pred" in judge.slot.allows else None
+    return any(each and each.kind is Kind.PREDICATE for each in (judge.wanted, passing))
 
 
 def _advice(operand: Operand, written: bool) -> str | None:
