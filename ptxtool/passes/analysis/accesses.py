@@ -41,6 +41,11 @@ def touches(match: Match) -> tuple[Touch, ...]:
     )
 
 
+def is_plainly_shared(match: Match) -> bool:
+    """Whether an instruction is `ld.shared` or `st.shared`."""
+    return match.name in ("ld", "st") and touches(match)[0].space is Space.SHARED
+
+
 def is_mbarrier(match: Match, slot: Slot) -> bool:
     """Whether an address operand names an mbarrier."""
     return slot.name == "mbar" or "mbarrier" in match.name

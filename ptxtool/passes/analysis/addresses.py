@@ -8,12 +8,13 @@ from math import gcd
 from typing import NamedTuple
 
 from ptxtool.ir import Address, Element, Integer, Name, Offset, Operand, Space, Variable, Vector
-from ptxtool.passes.analysis.accesses import Touch, touches
+from ptxtool.isa import Match
+from ptxtool.passes.analysis.accesses import Touch, is_plainly_shared, touches
 from ptxtool.passes.analysis.definitions import Definitions, stores_parameter
 from ptxtool.passes.program import Step
 
-_DEPTH = 24
-"""How many writes are followed back from one read. Results are kept, so long chains still work."""
+_DEPTH, _DEPTH_IF_LONG, _LONG = 24, 4, 300
+"""How many writes are followed back from one read, in a short routine and in a long one."""
 _WIDEST_MERGE = 8
 _LOW_WORD = 0xFFFF_FFFF
 _WINDOWS = {
@@ -82,6 +83,7 @@ class Addresses:
         definitions: Definitions,
         arguments: Mapping[str, Place],
         returned: Callable[[Step], Place | None],
+        compiled: bool = False,
     ) -> None:
         self.definitions = definitions
         self._arguments, self._returned = arguments, returned
@@ -89,14 +91,16 @@ class Addresses:
         self._steps = definitions.steps
         self._results: dict[int, Place] = {}
         self._settled: dict[str, Place] = {}
-        self._depth = 0
+        self.trusts_shared = compiled and len(self._steps) > _LONG
+        """Whether `ld.shared` and `st.shared` are left out, as a compiler's, to save time."""
+        self._depth = _DEPTH if len(self._steps) <= _LONG else _DEPTH_IF_LONG
 
     @cached_property
     def accesses(self) -> list[Access]:
         """Every reachable access to memory, in the order of the text."""
         found, new = [], tuple.__new__
         reachable, settled = self.definitions.flow.block_of, self._settled
-        for index in self.definitions.flow.steps_that(touches):
+        for index in self.definitions.flow.steps_that(self._is_examined):
             step = self._steps[index]
             for touch in touches(step.match):
                 address = step.operands[touch.position]
@@ -112,6 +116,9 @@ class Addresses:
                 elif type(address) is Element and reachable[index] >= 0:
                     found.append(Access(step, index, touch, self._element(address, index), 0))
         return found
+
+    def _is_examined(self, match: Match) -> bool:
+        return bool(touches(match)) and not (self.trusts_shared and is_plainly_shared(match))
 
     def _element(self, element: Element, index: int) -> Place:
         origin, number = self.place(element.base, index).origin, self.place(element.index, index)
@@ -163,7 +170,7 @@ class Addresses:
         for at in writers:
             if at not in earlier:
                 place = _stepped(place, self._steps[at]) or unknown
-        if len(self.definitions.writers[name]) == 1:
+        if len(self.definitions.writers[name]) == 1 and self._depth >= 0:
             self._settled[name] = place
         return place
 
@@ -174,12 +181,14 @@ class Addresses:
     def _result(self, index: int, name: str) -> Place | None:
         step = self._steps[index]
         transfer, result = _TRANSFERS.get(step.match.name), step.operands[0]
-        if transfer is None or self._depth > _DEPTH or not step.match.types[-1].is_integer:
+        if transfer is None or not step.match.types[-1].is_integer:
             return None
         if index not in self._results:
-            self._depth += 1
-            place = transfer(self, step, index)
+            if self._depth < 0:
+                return None
             self._depth -= 1
+            place = transfer(self, step, index)
+            self._depth += 1
             if place is None:
                 return None
             self._results[index] = place

@@ -92,7 +92,7 @@ class Analyses:
     @cached_property
     def addresses(self) -> Addresses:
         """What its registers point at, whoever calls it."""
-        return Addresses(self.definitions, {}, self.whole.returned)
+        return Addresses(self.definitions, {}, self.whole.returned, self.whole.compiled)
 
     @cached_property
     def accesses(self) -> list[Access]:

@@ -71,8 +71,9 @@ def _by_thread(trace: "Trace") -> Iterator[Finding]:
         trace.events if block.exact or (block.warps_known and not block.size_is_read) else ()
     ):
         for reach in () if event.assumed else event.reaches[:1]:
-            thread, address = out_of_bounds(block, reach), reach.address
-            if address.base and thread is not None and (block.exact or thread == 0):
+            sure = reach if block.exact else reach._replace(threads=reach.threads & 1)
+            thread, address = out_of_bounds(block, sure), reach.address
+            if address.base and thread is not None:
                 yield _finding(
                     event.step, address.base, address.at(thread), reach.size, f"thread {thread}"
                 )

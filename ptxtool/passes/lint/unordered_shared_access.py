@@ -9,7 +9,9 @@ from ptxtool.passes.analysis.block.events import Event, Reach, Trace
 from ptxtool.passes.analysis.block.groups import async_reads
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.block.overlap import (
+    apart,
     by_address,
+    may_meet,
     real_threads,
     somewhere_in,
     unordered,
@@ -31,6 +33,7 @@ _ACCESSES = frozenset(
         "cp.async.bulk.tensor",
     }
 )
+_PLAIN = ("ld", "st")
 _PER_ACCESS = 6
 _PER_TRACE = 2000
 _REMEMBERED = 32
@@ -113,7 +116,9 @@ def unordered_shared_access(function: Analyses) -> Iterator[Finding]:
     ```
     """
     for trace in function.traces if function.whole.has_shared_memory else ():
-        races = list(islice(_races(trace), _PER_TRACE))
+        if not any(race.harmful for race in islice(_races(trace, thorough=False), _PER_TRACE)):
+            continue
+        races = list(islice(_races(trace, thorough=True), _PER_TRACE))
         # Warps that overwrite each other may only show that the guessed block is too large.
         crowded = not trace.block.exact and any(race.overwrites and race.far for race in races)
         told: set[Step] = set()
@@ -123,8 +128,10 @@ def unordered_shared_access(function: Analyses) -> Iterator[Finding]:
                 yield _finding(race)
 
 
-def _races(trace: Trace) -> Iterator[_Race]:
-    block, real = trace.block, real_threads(trace.block, trace.events)
+def _races(trace: Trace, thorough: bool) -> Iterator[_Race]:
+    """Unless `thorough`, it does not look for what would excuse a race in a guessed block."""
+    block = trace.block
+    real = real_threads(block, trace.events) if thorough else block.all
     reads: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
     writes: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
     epochs = None
@@ -134,18 +141,23 @@ def _races(trace: Trace) -> Iterator[_Race]:
             for kept in (reads, writes):
                 while kept and epochs.keys().isdisjoint(kept[0][0].epochs):
                     kept.popleft()
-        for reach in async_reads(event) if writes else ():
+        for reach in async_reads(event) if writes and event.name not in _PLAIN else ():
             yield from islice(_against(block, writes, event, reach), _PER_ACCESS)
         for reach in event.reaches if event.name in _ACCESSES else ():
-            if not reach.shared or (reach.touch.position and event.name.startswith("cp")):
+            if not (reach.shared and reach.threads & real) or (
+                reach.touch.position and event.name.startswith("cp")
+            ):
                 continue
             if real != block.all:
                 reach = reach._replace(threads=reach.threads & real)
             copies = event.name.startswith("cp")
-            rivals = reads if copies else (*writes, *reads) if reach.touch.writes else writes
+            # Two stores are harmful only if their values are known to differ.
+            idle = event.name == "st" and not thorough and "b" not in event.values
+            rivals = (*writes, *reads) if reach.touch.writes else writes
+            rivals = reads if copies or idle else rivals
             if rivals:
                 yield from islice(_against(block, rivals, event, reach), _PER_ACCESS)
-            if event.name == "st":
+            if event.name == "st" and not idle:
                 yield from _collisions(block, event, reach)
             if not copies:
                 (writes if reach.touch.writes else reads).append((event, reach))
@@ -155,8 +167,10 @@ def _against(
     block: Block, rivals: Iterable[tuple[Event, Reach]], event: Event, reach: Reach
 ) -> Iterator[_Race]:
     for earlier, first in rivals:
-        if first.address.base is reach.address.base:
+        one, other = first, reach
+        if first.address.terms != reach.address.terms and first.address.base is reach.address.base:
             one, other = somewhere_in(block, reach, first), somewhere_in(block, first, reach)
+        if may_meet(one, other) and not apart(block, one, other):
             for pair in unordered(block, earlier, one, event, other):
                 yield _Race(earlier, first, event, reach, *pair)
 

@@ -34,6 +34,16 @@ class Overlap(NamedTuple):
 _NONE = Overlap()
 
 
+def may_meet(first: Reach, second: Reach) -> bool:
+    """Whether two accesses count from the same place, and their ranges of bytes are not apart."""
+    a, b = first.address, second.address
+    if a.base is not b.base or a.terms != b.terms or not (a.base or a.terms):
+        return False
+    low, high = (a.table.low, a.table.high) if a.table else (0, 0)
+    other_low, other_high = (b.table.low, b.table.high) if b.table else (0, 0)
+    return low - other_high - second.size < b.constant - a.constant < high - other_low + first.size
+
+
 def overlap(
     block: Block,
     first: Reach,
@@ -44,17 +54,13 @@ def overlap(
 ) -> Overlap:
     """Where two accesses are shown to meet, counting only the threads `among` and `with_`."""
     a, b = first.address, second.address
-    if a.base is not b.base or a.terms != b.terms or not (a.base or a.terms):
+    if not may_meet(first, second) or not a.settled:
         return _NONE
     distance = b.constant - a.constant
-    low, high = (a.table.low, a.table.high) if a.table else (0, 0)
-    if distance + (b.table.low if b.table else 0) >= high + first.size:
-        return _NONE
-    if distance + (b.table.high if b.table else 0) + second.size <= low or not a.settled:
-        return _NONE
+
     first = Reach(first.touch, a, first.size, first.threads & among)
     second = Reach(second.touch, b, second.size, second.threads & with_)
-    if not first.threads or not second.threads or _apart(block, first, second):
+    if not first.threads or not second.threads or apart(block, first, second):
         return _NONE
     if a.table is b.table and not distance and _private(block, first, second):
         both = first.threads & second.threads
@@ -67,8 +73,8 @@ def overlap(
     return found
 
 
-def _apart(block: Block, first: Reach, second: Reach) -> bool:
-    """A quick test, on a bit for each byte."""
+def apart(block: Block, first: Reach, second: Reach) -> bool:
+    """A quick test, on a bit for each byte, that two accesses from one place do not meet."""
     (start, bits), (other_start, other_bits) = _footprint(block, first), _footprint(block, second)
     if start < other_start:
         return not bits >> other_start - start & other_bits
@@ -93,7 +99,7 @@ def _footprint(block: Block, reach: Reach) -> tuple[int, int]:
         starts = (
             {table.numbers[each] - low for each in block.members(reach.threads)} if table else {0}
         )
-        block.memo[key] = reduce(or_, [(2**reach.size - 1) << start for start in starts])
+        block.memo[key] = reduce(or_, [(2**reach.size - 1) << start for start in starts], 0)
     bits = block.memo[key]
     assert isinstance(bits, int)
     return reach.address.constant + low, bits
@@ -199,7 +205,12 @@ def real_threads(block: Block, events: list[Event]) -> int:
     count = block.size
     for event in () if block.exact else events:
         for reach in event.reaches:
-            if reach.address.table and (outside := out_of_bounds(block, reach)) is not None:
+            left = (
+                reach._replace(threads=reach.threads & 2**count - 1)
+                if count < block.size
+                else reach
+            )
+            if reach.address.table and (outside := out_of_bounds(block, left)) is not None:
                 count = min(count, max(outside, 2))
     return int(2**count - 1)
 
@@ -213,7 +224,7 @@ def out_of_bounds(block: Block, reach: Reach) -> int | None:
     assert isinstance(size, int)
     if not size:
         return None
-    low, high = block.extent(address, block.all)
+    low, high = block.extent(address, reach.threads)
     if low >= 0 and high + reach.size <= size:
         return None
     outside = (

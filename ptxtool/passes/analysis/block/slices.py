@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from ptxtool.ir import Integer, Space
 from ptxtool.isa import Match, Shape
 from ptxtool.passes.analysis import TooComplex
+from ptxtool.passes.analysis.accesses import is_plainly_shared
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.calls import traits
 from ptxtool.passes.analysis.definitions import names_in
@@ -19,13 +20,14 @@ if TYPE_CHECKING:
     from ptxtool.passes.analysis.addresses import Access
     from ptxtool.passes.analysis.unit import Analyses
 
-_RECORDED = frozenset({"*convergent", "*orders", "*shared", "mbarrier*", "tcgen05*", "cp*", "atom"})
+_RECORDED = frozenset({"*convergent", "*orders", "mbarrier*", "tcgen05*", "cp*", "atom"})
 _OPERANDS = frozenset(
     "membermask cp_size size a_desc b_desc s_desc taddr nCols parity N count".split()  # noqa: SIM905
 )
 _IN_FLIGHT = ("wgmma.mma_async", "tcgen05.ld", "tcgen05.ld.red")
+_PLAIN = ("ld", "st", "atom", "red")
 _SMALL = 300
-"""In a routine of at most this many steps, the values that are stored are followed too."""
+"""In a routine of at most this many steps, stored values and loaded indices are followed too."""
 _SEARCH = 256
 
 
@@ -47,6 +49,10 @@ def _always_recorded(match: Match) -> bool:
     return polls or not _RECORDED.isdisjoint(traits(match))
 
 
+def _loads_data(match: Match) -> bool:
+    return match.name in _PLAIN and "*param" not in traits(match)
+
+
 class Slice:
     """For each block, its steps that matter: the index, and whether it is recorded and computed."""
 
@@ -57,6 +63,9 @@ class Slice:
         self._incoherent = unit.incoherent
         self.addressed = {each.at for each in unit.addresses.accesses if self._is_followed(each)}
         """The steps whose addresses are worked out."""
+        if len(unit.steps) > _SMALL:
+            self.addressed.update(self.flow.steps_that(is_plainly_shared))
+            self.addressed -= self._indexed_by_data()
         self.branches: set[int] = set()
         """The blocks whose last step decides whether something that matters runs."""
         self.follows_data = len(unit.steps) <= _SMALL
@@ -87,6 +96,19 @@ class Slice:
             return True
         return self._every_access and space in (Space.GLOBAL, Space.GENERIC)
 
+    def _indexed_by_data(self) -> set[int]:
+        """The plain accesses whose address comes from memory: little can be shown about them."""
+        steps, definitions = self.unit.steps, self.definitions
+        loads = set(self.flow.steps_that(_loads_data))
+        data: set[str] = set()
+        found = set()
+        for at, reads in enumerate(definitions.reads):
+            if reads and reads[0] in data and steps[at].match.name in _PLAIN:
+                found.add(at)
+            if at in loads or not data.isdisjoint(reads):
+                data.update(definitions.writes[at])
+        return found
+
     def _is_eventful(self, call: Step) -> bool:
         calls = self.unit.whole.calls
         callee = calls.target(call)
@@ -94,7 +116,7 @@ class Slice:
             return calls.is_unknown(call)
         names = calls.instructions[callee]
         through_pointers = "*generic" in names and self.unit.whole.has_shared_memory
-        return through_pointers or not _RECORDED.isdisjoint(names)
+        return through_pointers or "*shared" in names or not _RECORDED.isdisjoint(names)
 
     def _in_flight_uses(self) -> set[int]:
         """The steps that touch a register which an asynchronous instruction uses."""

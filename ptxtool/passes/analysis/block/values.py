@@ -149,6 +149,7 @@ class Block:
         self._tables: dict[tuple[int, ...], Table] = {}
         self._values: dict[object, Value] = {}
         self._members: dict[int, list[int]] = {}
+        self._extents: dict[tuple[Table, int], tuple[int, int]] = {}
         self._spreads: dict[tuple[Table, int], Spread] = {}
 
     def value(self, numbers: Sequence[int]) -> Value:
@@ -218,8 +219,11 @@ class Block:
             return value.constant, value.constant
         if threads == self.all:
             return value.constant + table.low, value.constant + table.high
-        numbers = list(map(table.numbers.__getitem__, self.members(threads)))
-        return value.constant + min(numbers), value.constant + max(numbers)
+        if (table, threads) not in self._extents:
+            numbers = list(map(table.numbers.__getitem__, self.members(threads)))
+            self._extents[table, threads] = min(numbers), max(numbers)
+        low, high = self._extents[table, threads]
+        return value.constant + low, value.constant + high
 
     def spread(self, value: Value, threads: int) -> Spread:
         """How far a value is shown to differ among some threads."""

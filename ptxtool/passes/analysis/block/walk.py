@@ -32,6 +32,7 @@ _SPARE_WORK = 12_000
 """Steps, shared among a module's kernels, for further rounds of loops and further traces."""
 _MOST_TRACES = 6
 _ROUNDS = 3
+_LONG_ROUND = 400
 _DEEPEST_CALL = 12
 _SMALL_CALLEE = 60
 
@@ -240,7 +241,9 @@ class _Walk:
         """Whether a loop has had its rounds, and its share of the work."""
         rounds, since = frame.rounds.setdefault(header, (0, self._block.work))
         share = self._spare // 4 if self._block.work < self._spare else 0
-        return rounds >= least - 1 and self._block.work - since > share * least // _ROUNDS
+        spent = self._block.work - since
+        long = spent > max(self._spare, _LONG_ROUND)
+        return rounds >= least - 1 - 2 * long and spent > share * least // _ROUNDS
 
     def _jump(self, frame: Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
         """An indexed branch. Where warps are given their roles by data, they are not followed."""
@@ -264,11 +267,12 @@ class _Walk:
         targets, header, meeting = flow.successors[at], flow.loop[at], part.meeting(at)
         leaves = [flow.leaves_loop(at, target) for target in targets]
         if header is not None and leaves[0] != leaves[1]:
-            rounds = frame.rounds.get(header, (0, 0))[0]
+            rounds, since = frame.rounds.get(header, (0, 0))
             untried = (
                 rounds and self._taken[step, leaves[1]] > _ROUNDS > self._taken[step, leaves[0]] + 2
             )
-            hurried = self._block.work > self._spare
+            hurried = int(self._block.work > self._spare)
+            hurried += self._block.work - since > max(self._spare, _LONG_ROUND)
             wanted = leaves[0] == bool(rounds >= _ROUNDS - 1 - hurried or untried)
         else:
             idle = [target == meeting or part.only_leaves(target) for target in targets]
