@@ -101,6 +101,11 @@ class Value:
     def __or__(self, other: Value) -> Value:
         return self._with(ir.Pair(self._operand, other._operand), other)
 
+    def __ror__(self, vector: tuple[Value, ...]) -> Value:
+        items = ir.Vector(tuple(item._operand for item in vector))
+        references = tuple(each for item in (*vector, self) for each in item._references)
+        return Value(ir.Pair(items, self._operand), references)
+
     def __invert__(self) -> Value:
         operand = self._operand
         return self._with(operand.operand if isinstance(operand, ir.Not) else ir.Not(self._name()))
