@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
-from cuda.bindings import nvrtc
-
 from ptxtool.ir import Target
 from ptxtool.toolchain.ptxas import find_ptxas, lowest_arch
+from tools.nvrtc import compile_cuda
 
 SMALL = Path(__file__).parent.parent / "examples/saxpy.ptx"
 
@@ -64,15 +63,7 @@ def _compiled(instances):
         f"template __global__ void sort_and_sum<{kind}, {threads}, {items}>({kind}*, {kind}*);\n"
         for kind, threads, items in instances
     )
-    options = [b"-arch=compute_80", *(f"-I{folder}".encode() for folder in _headers())]
-    _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"blocks.cu", 0, [], [])
-    if nvrtc.nvrtcCompileProgram(program, len(options), options)[0]:
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-        nvrtc.nvrtcGetProgramLog(program, log)
-        sys.exit(log.decode())
-    ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
-    nvrtc.nvrtcGetPTX(program, ptx)
-    return ptx.rstrip(b"\0")
+    return compile_cuda(source, "sm_80", *(f"-I{folder}" for folder in _headers()))
 
 
 @contextmanager
@@ -83,7 +74,7 @@ def files_and_scratch(*names):
         if not files:
             files = [SMALL, *(Path(scratch, f"{name}.ptx") for name in names)]
             for path in files[1:]:
-                path.write_bytes(_compiled(_INSTANCES[path.stem]))
+                path.write_text(_compiled(_INSTANCES[path.stem]))
         yield files, Path(scratch)
 
 

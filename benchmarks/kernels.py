@@ -1,6 +1,6 @@
 """Machine instructions of the Python examples, over those of the same kernels through NVRTC.
 
-    python benchmarks/kernels.py [ARCH...]
+    python -m benchmarks.kernels [ARCH...]
 
 Both sides are assembled by the same ptxas, and counted without the NOPs that pad them. Exits 1 if a
 ratio is over 1.05.
@@ -9,35 +9,19 @@ ratio is over 1.05.
 import sys
 from pathlib import Path
 
-from cuda.bindings import nvrtc
-
 import ptxtool
+from tools.nvrtc import compile_cuda
 
 HERE = Path(__file__).parent
 NAMES = ("vector_add", "warp_reduction", "tiled_matmul", "mma_gemm")
 LIMIT = 1.05
 
 
-def through_nvrtc(source: bytes, arch: str) -> str:
-    """CUDA C++ as PTX."""
-    _, program = nvrtc.nvrtcCreateProgram(source, b"kernels.cu", 0, [], [])
-    option = f"--gpu-architecture={arch.replace('sm_', 'compute_')}".encode()
-    if int(nvrtc.nvrtcCompileProgram(program, 1, [option])[0]):
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-        nvrtc.nvrtcGetProgramLog(program, log)
-        sys.exit(log.decode())
-    text = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
-    nvrtc.nvrtcGetPTX(program, text)
-    return text.rstrip(b"\0").decode()
-
-
 def main() -> int:
     print(f"{'kernel':16}{'arch':8}{'Python':>7}{'CUDA':>6}{'ratio':>7}  registers")
     worst = 0.0
     for arch in sys.argv[1:] or ["sm_80", "sm_90", "sm_100"]:
-        reference = ptxtool.build(
-            through_nvrtc((HERE / "kernels.cu").read_bytes(), arch), arch=arch
-        )
+        reference = ptxtool.build(compile_cuda((HERE / "kernels.cu").read_text(), arch), arch=arch)
         for name in NAMES:
             [theirs] = [each for each in reference.kernels if each.name == name]
             [ours] = ptxtool.build(HERE.parent / "examples" / f"{name}.py", arch=arch).kernels

@@ -1,12 +1,12 @@
 """`check` on the inline asm of CUDA C++. NVRTC and ptxas judge what is an error."""
 
 import pytest
-from cuda.bindings import nvrtc
 
 import ptxtool
 from ptxtool.diagnostics import Source
 from ptxtool.passes.contract import check_cuda
 from tools import fuzz_cuda
+from tools.nvrtc import CompileError, compile_cuda
 
 
 def kernel(body, before=""):
@@ -25,13 +25,11 @@ def names(text, **options):
 @pytest.fixture
 def compiles(run_ptxas):
     def run(text, arch="sm_90"):
-        _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"k.cu", 0, [], [])
-        option = f"-arch={arch.replace('sm', 'compute')}".encode()
-        if nvrtc.nvrtcCompileProgram(program, 1, [option])[0] != 0:
+        try:
+            ptx = compile_cuda(text, arch)
+        except CompileError:
             return False
-        ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
-        nvrtc.nvrtcGetPTX(program, ptx)
-        return run_ptxas(ptx.rstrip(b"\0"), arch).returncode == 0
+        return run_ptxas(ptx, arch).returncode == 0
 
     return run
 
