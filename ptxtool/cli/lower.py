@@ -19,7 +19,11 @@ from ptxtool.ir import Target
 
 if TYPE_CHECKING:
     from ptxtool.passes.lower.steps import Choice
+    from ptxtool.passes.program import Step
     from ptxtool.toolchain.llvm import Emit
+
+_TEXT_WIDTH = 48
+"""The most that an instruction is padded to in the listing."""
 
 
 @click.command("lower")
@@ -72,13 +76,19 @@ def command(
         gc.enable()
 
 
+def _text(step: Step) -> str:
+    """An instruction as one line of PTX."""
+    text = f"{step.match.spelling} {', '.join(map(str, step.operands))}".rstrip()
+    return f"@{step.guard} {text};" if step.guard else f"{text};"
+
+
 def _listing(choices: list[Choice]) -> Iterator[str]:
     """A line for each instruction, then the totals."""
-    for step, way, detail in choices:
-        text = f"{step.match.spelling} {', '.join(map(str, step.operands))}".rstrip()
-        text = f"@{step.guard} {text};" if step.guard else f"{text};"
-        line = f"{step.instruction.span.line:>6}  {way:<11}  {text:<48}  {detail}"
-        yield printable(line.rstrip()) + "\n"
+    rows = [(step.instruction.span.line, way, _text(step), detail) for step, way, detail in choices]
+    digits = max((len(str(number)) for number, *_ in rows), default=0)
+    width = min(max((len(text) for *_, text, detail in rows if detail), default=0), _TEXT_WIDTH)
+    for number, way, text, detail in rows:
+        yield printable(f"{number:>{digits}}  {way:<11}  {text:<{width}}  {detail}".rstrip()) + "\n"
     counts = Counter(choice.way.value for choice in choices)
     share = counts["asm"] / max(len(choices), 1)
     yield (

@@ -5,13 +5,13 @@ import re
 from collections import defaultdict
 
 import pytest
-from cuda.bindings import nvrtc
 
 from ptxtool.api import UsageError
 from ptxtool.api.explain import explain, inline_asm
 from ptxtool.isa import Shape, instruction_names
 from ptxtool.isa.samples import sample_of, samples
 from tools.differential.oracle import arch_for
+from tools.nvrtc import compile_cuda
 
 KERNEL = """\
 .version 8.5
@@ -128,15 +128,8 @@ def test_cuda_asm_of_every_form_compiles(run_ptxas):
             text = inline_asm(spelling, "cuda")
             name = re.search(r"void (\w+)\(", text)[1] + "<>" * ("template" in text)
             source += f"{text}__device__ auto use{index} = &{name};\n"
-        _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"all.cu", 0, [], [])
-        options = [b"-arch=compute_90", b"-rdc=true", b"--device-int128"]
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
-        log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
-        nvrtc.nvrtcGetProgramLog(program, log)
-        assert status == 0, log.decode()
-        ptx = b" " * nvrtc.nvrtcGetPTXSize(program)[1]
-        nvrtc.nvrtcGetPTX(program, ptx)
-        front_end_accepts(run_ptxas, ptx.decode().rstrip("\0"), target, spellings)
+        ptx = compile_cuda(source, "sm_90", "-rdc=true", "--device-int128")
+        front_end_accepts(run_ptxas, ptx, target, spellings)
 
 
 def test_llvm_asm_of_every_form_compiles(run_ptxas):
@@ -152,6 +145,12 @@ def test_llvm_asm_of_every_form_compiles(run_ptxas):
         module.verify()
         ptx = re.sub(r"\.version .*", ".version 9.5", machine.emit_assembly(module))
         front_end_accepts(run_ptxas, ptx, target, spellings)
+
+
+def test_a_rule_from_a_docstring_loses_its_indentation():
+    lines = explain("unordered-shared-access", None).splitlines()
+    assert "Example:" in lines
+    assert "Use instead:" in lines
 
 
 def test_as_respects_arch():

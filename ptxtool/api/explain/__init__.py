@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from inspect import cleandoc
+
 from ptxtool.api import UsageError
 from ptxtool.api.explain.instruction import explain_instruction, explain_register
 from ptxtool.api.explain.snippet import as_cuda, as_llvm
@@ -24,7 +26,7 @@ def explain(topic: str, arch: Target | None = None) -> str:
         return explain_register(register, arch)
     rules = {word: rule for rule in all_rules() for word in (rule.code, rule.name)}
     if rule := rules.get(topic) or rules.get(topic.upper()):
-        return f"# {rule.code} {rule.name} ({rule.severity})\n\n{rule.doc.strip()}\n"
+        return f"# {rule.code} {rule.name} ({rule.severity})\n\n{cleandoc(rule.doc)}\n"
     close = nearest(topic.partition(".")[0], [*instruction_names(), *register_names(), *rules])
     hint = f"; did you mean `{close}`?" if close else ""
     raise UsageError(f"`{topic}` is no instruction, special register, rule or file{hint}")

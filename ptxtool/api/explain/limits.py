@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import replace
@@ -97,7 +98,8 @@ def explain_file(source: Input, arch: Target | None = None) -> str:
     gpus = [gpu for gpu in BUILDABLE if not found and own.builds_for(gpu) and gpu.suffix != "f"]
     gpus = [gpu for gpu in gpus if not gpu.suffix or Target(gpu.number) not in gpus]
     lines = [f"{module.source.name}: `.version {program.version}`, `.target {own}`"]
-    lines += [f"as written, it builds for: {' '.join(map(str, gpus)) or 'nothing; run `check`'}"]
+    names = " ".join(map(str, gpus)) or "nothing; run `check`"
+    lines += textwrap.wrap(f"as written, it builds for: {names}", 80, subsequent_indent="    ")
     lines += [f"its code needs: {describe_homes(homes)}"]
     lowest = next(iter(homes))
     target = arch or lowest
