@@ -139,11 +139,6 @@ class Kernel:
         step = self.step_at(pc)
         return step.instruction.span if step else self.code_at(pc).routine.function.span
 
-    def spelling_at(self, pc: int) -> str:
-        """An instruction's opcode and modifiers."""
-        step = self.step_at(pc)
-        return step.match.spelling if step else "ret"
-
     def compile(self, pc: int) -> Op:
         """The op at a place, made on first use."""
         op = self.ops[pc]
