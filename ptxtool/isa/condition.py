@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -34,6 +35,26 @@ def _dotted(text: str) -> list[str]:
     return [word[1:] for word in text.split("|")]
 
 
+@cache
+def _atom_test(text: str, family: str) -> Callable[[Facts], bool]:
+    if text[0] == "@":
+        function = family_function(family, text[1:])
+        return lambda facts: bool(function(facts))
+    if text.startswith("is:"):
+        names = text[3:].split("|")
+        return lambda facts: facts.name in names
+    if text[0] != ".":
+        return lambda facts: text in facts.operands
+    if "==" in text:
+        left, right = (side[1:] for side in text.split("=="))
+        return lambda facts: facts.modifiers.get(left) == facts.modifiers.get(right)
+    place, _, listed = text.rpartition("=")
+    words = frozenset(_dotted(listed))
+    if place:
+        return lambda facts: facts.modifiers.get(place[1:]) in words
+    return lambda facts: not (words.isdisjoint(facts.flags) and words.isdisjoint(facts.modifiers))
+
+
 class Condition(NamedTuple):
     """`and`, `or` or `not` over `parts`; with no parts, the atom `text`."""
 
@@ -43,27 +64,16 @@ class Condition(NamedTuple):
 
     def holds(self, facts: Facts) -> bool:
         """Whether it is true of the instruction."""
-        if not self.parts:
-            return self._atom_holds(facts)
-        if self.text == "not":
-            return not self.parts[0].holds(facts)
-        return (all if self.text == "and" else any)(part.holds(facts) for part in self.parts)
-
-    def _atom_holds(self, facts: Facts) -> bool:
-        text, places = self.text, facts.modifiers
-        if text[0] == "@":
-            return bool(family_function(self.family, text[1:])(facts))
-        if text.startswith("is:"):
-            return facts.name in text[3:].split("|")
-        if text[0] != ".":
-            return text in facts.operands
-        if "==" in text:
-            left, right = text.split("==")
-            return places.get(left[1:]) == places.get(right[1:])
-        if "=" in text:
-            place, values = text.split("=")
-            return places.get(place[1:]) in _dotted(values)
-        return any(word in facts.flags or word in places for word in _dotted(text))
+        text, parts, family = self
+        if not parts:
+            return _atom_test(text, family)(facts)
+        if text == "not":
+            return not parts[0].holds(facts)
+        decisive = text == "or"
+        for part in parts:
+            if part.holds(facts) is decisive:
+                return decisive
+        return not decisive
 
     def atoms(self) -> Iterator[str]:
         """Each atom's text."""
@@ -137,6 +147,7 @@ def describe_witness(witness: str) -> str:
     return f"{_KINDS.get(kind, kind)} as operand `{name}`" if kind else f"operand `{name}`"
 
 
+@cache
 def parse_condition(text: str, family: str) -> Condition:
     """Read a condition: `not` binds tightest, then `and`, then `or`."""
     tokens = re.findall(r"[()]|[^\s()]+", text)[::-1]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from ptxtool.isa.condition import Condition, Facts, family_function, parse_condition
 from ptxtool.isa.match import Effect
-from ptxtool.isa.needs import Need, parse_options
+from ptxtool.isa.needs import Need, Option, parse_options
 
 _PLACE = re.compile(r"\{([^}]+)\}|\(([^)]+)\)|(\.[\w:]+)")
 _RANGE = re.compile(r"\[(\d+)\.\.(\d+)(?:/(\d+))?\]")
@@ -51,12 +51,8 @@ class Constraint(NamedTuple):
     subject: Condition
     required: bool
     line: Line
-
-    @property
-    def about_operands(self) -> bool:
-        """Whether the spelling alone cannot settle it."""
-        condition = self.line.condition
-        return self.subject.about_operands or bool(condition and condition.about_operands)
+    about_operands: bool
+    """Whether the spelling alone cannot settle it."""
 
     def broken(self, facts: Facts) -> bool:
         """Whether the instruction goes against it."""
@@ -65,7 +61,7 @@ class Constraint(NamedTuple):
 
 def expand_range(word: str) -> list[str]:
     """`n[8..24/8]` as `n8`, `n16` and `n24`."""
-    found = _RANGE.search(word)
+    found = "[" in word and _RANGE.search(word)
     if not found:
         return [word]
     numbers = range(int(found[1]), int(found[2]) + 1, int(found[3] or 1))
@@ -89,18 +85,23 @@ class Form:
         self.spelling, _, operands = heading.partition(" ")
         self.operands = operands.strip()
         self._raw = lines
+        self._options: dict[str, tuple[Option, ...]] = {}
         self._definitions = {**definitions, **{k: text for k, text in lines if k[0] == "."}}
 
     def __repr__(self) -> str:
         return f"{self.spelling} {self.operands}".strip()
 
-    def expand(self, words: list[str], within: str = "") -> Iterator[str]:
+    def expand(self, words: list[str], within: str = "") -> list[str]:
         """Dotted words as bare modifiers, with sets and ranges written out."""
+        found = []
         for word in words:
             if word != within and word in self._definitions:
-                yield from self.expand(self._definitions[word].split(), word)
+                found += self.expand(self._definitions[word].split(), word)
+            elif "[" in word:
+                found += expand_range(word[1:])
             else:
-                yield from expand_range(word[1:])
+                found.append(word[1:])
+        return found
 
     def _listed(self, key: str) -> frozenset[str]:
         """The file's list and the form's own, in which `!.x` takes a modifier back."""
@@ -124,7 +125,7 @@ class Form:
     @cached_property
     def vocabulary(self) -> frozenset[str]:
         """Every modifier that some place takes."""
-        return frozenset(value for place in self.places for value in place.values)
+        return frozenset().union(*(place.values for place in self.places))
 
     @cached_property
     def tolerated(self) -> frozenset[str]:
@@ -158,29 +159,21 @@ class Form:
     @cached_property
     def lines(self) -> tuple[Line, ...]:
         """Every line but the sets and the prose."""
-        lines = []
-        for key, whole in self._raw:
-            if key[0] != "." and key != "about":
-                rest, _, reason = f" {whole}".partition(" because ")
-                text, _, condition = rest.partition(" if ")
-                parsed = parse_condition(condition, self.family) if condition else None
-                lines.append(Line(key, text.strip(), parsed, reason or None))
-        return tuple(lines)
+        kept = ((key, text) for key, text in self._raw if key[0] != "." and key != "about")
+        return tuple(_line(key, text, self.family) for key, text in kept)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Line]]:
+        found: dict[str, list[Line]] = {}
+        for line in self.lines:
+            found.setdefault(line.key, []).append(line)
+        return found
 
     @cached_property
     def constraints(self) -> tuple[Constraint, ...]:
         """The `require`, `forbid` and `together` lines."""
-        found = []
-        for line in self.lines:
-            if line.key in ("require", "forbid"):
-                subject = parse_condition(line.text, self.family)
-                found.append(Constraint(subject, line.key == "require", line))
-            elif line.key == "together":
-                one, other = (parse_condition(t, self.family) for t in line.text.split(","))
-                for subject, given in ((one, other), (other, one)):
-                    both = Condition("and", (given, line.condition)) if line.condition else given
-                    found.append(Constraint(subject, True, line._replace(condition=both)))
-        return tuple(found)
+        lines = (line for line in self.lines if line.key in ("require", "forbid", "together"))
+        return tuple(each for line in lines for each in _constraints(line, self.family))
 
     @cached_property
     def checks(self) -> tuple[Callable[..., Any], ...]:
@@ -189,9 +182,9 @@ class Form:
             family_function(self.family, line.text) for line in self.lines if line.key == "check"
         )
 
-    def applying(self, key: str, facts: Facts) -> Iterator[Line]:
+    def applying(self, key: str, facts: Facts) -> list[Line]:
         """The lines with this key whose conditions hold."""
-        return (line for line in self.lines if line.key == key and line.applies(facts))
+        return [line for line in self._by_key.get(key, ()) if line.applies(facts)]
 
     def is_quirk(self, facts: Facts) -> bool:
         """Whether this use is one that ptxas accepts, but that is no part of the ISA."""
@@ -199,8 +192,9 @@ class Form:
 
     def need(self, line: Line, cause: tuple[str, ...] = ()) -> Need:
         """What a `needs` or `removed` line asks for."""
-        options = parse_options(line.text, self._definitions)
-        return Need(options, line.key == "removed", cause, line.reason)
+        if line.text not in self._options:
+            self._options[line.text] = parse_options(line.text, self._definitions)
+        return Need(self._options[line.text], line.key == "removed", cause, line.reason)
 
     def needs(self, facts: Facts) -> tuple[Need, ...]:
         """The versions and targets for this use."""
@@ -217,6 +211,35 @@ class Form:
             for word in line.text.split():
                 effects |= Effect[word.upper()]
         return effects
+
+
+@cache
+def _line(key: str, whole: str, family: str) -> Line:
+    rest, _, reason = f" {whole}".partition(" because ")
+    text, _, condition = rest.partition(" if ")
+    parsed = parse_condition(condition, family) if condition else None
+    return Line(key, text.strip(), parsed, reason or None)
+
+
+@cache
+def _constraints(line: Line, family: str) -> list[Constraint]:
+    if line.key != "together":
+        stated = [(parse_condition(line.text, family), line.condition)]
+    else:
+        one, other = (parse_condition(text, family) for text in line.text.split(","))
+        stated = [
+            (subject, Condition("and", (given, line.condition)) if line.condition else given)
+            for subject, given in ((one, other), (other, one))
+        ]
+    return [
+        Constraint(
+            subject,
+            line.key != "forbid",
+            line._replace(condition=given),
+            subject.about_operands or bool(given and given.about_operands),
+        )
+        for subject, given in stated
+    ]
 
 
 @cache

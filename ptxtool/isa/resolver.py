@@ -8,12 +8,10 @@ from ptxtool.diagnostics import listing
 from ptxtool.ir import Address, Integer, Name, Operand, Pair, Real, Sink, Variable, Vector
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Facts
-from ptxtool.isa.constraints import broken_constraint
 from ptxtool.isa.form import Form, Pattern
 from ptxtool.isa.judge import Judge, Lookup, is_register
 from ptxtool.isa.match import Effect, Match, Role, Slot
 from ptxtool.isa.mismatch import Mismatch
-from ptxtool.isa.misspelling import misspelling
 from ptxtool.isa.needs import Need
 from ptxtool.isa.operands import judge_operand
 from ptxtool.isa.slots import make_slot
@@ -38,6 +36,8 @@ def resolve(spelling: str, operands: Sequence[Operand], lookup: Lookup = _any_re
     """
     found = readings(spelling)
     if not found:
+        from ptxtool.isa.misspelling import misspelling
+
         raise misspelling(spelling)
     failures: list[tuple[tuple[int, ...], Mismatch]] = []
     for reading in found:
@@ -46,11 +46,15 @@ def resolve(spelling: str, operands: Sequence[Operand], lookup: Lookup = _any_re
                 facts, lengths = _operand_facts(reading.facts, layout, operands, lookup)
                 match = make_match(spelling, reading.form, layout, facts, lengths)
                 faults = list(_operand_faults(match, operands, lookup))
-                broken = [c for c in reading.form.constraints if c.broken(facts)]
+                broken = [
+                    c for c in reading.form.constraints if c.about_operands and c.broken(facts)
+                ]
                 if not faults and not broken:
                     return match
                 shapes = sum(fault.rule in _SHAPE_RULES for fault in faults)
                 if broken:
+                    from ptxtool.isa.constraints import broken_constraint
+
                     faults.insert(
                         0, broken_constraint(spelling, reading.form, facts, broken[0], layout)
                     )
@@ -116,8 +120,9 @@ def make_match(
         slots = tuple(make_slot(form, pattern, facts, lengths) for pattern in layout)
         effects = form.effects(facts)
         for slot in slots:
-            effects |= Effect.READS if Role.IN in slot.access else Effect.NONE
-            effects |= Effect.WRITES if Role.OUT in slot.access else Effect.NONE
+            if slot.access is not Role.NONE:
+                effects |= Effect.READS if Role.IN in slot.access else Effect.NONE
+                effects |= Effect.WRITES if Role.OUT in slot.access else Effect.NONE
         _MATCHES[key] = Match(
             form,
             spelling,

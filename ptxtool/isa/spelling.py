@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     facts: Facts
 
 
+@lru_cache(maxsize=1024)
 def order_class(word: str) -> str | None:
     """The class of modifiers among which this one's order counts."""
     if word in TYPES and word != "b1024":  # To ptxas, that is a mere modifier.
@@ -54,9 +55,10 @@ def significant(form: Form, words: list[str]) -> list[str]:
 def open_places(form: Form, word: str, filled: dict[int, str]) -> Iterator[int]:
     """The places that can still take a modifier."""
     kind = order_class(word)
-    same = [index for index, other in filled.items() if kind and order_class(other) == kind]
-    for index in range(max(same, default=-1) + 1, len(form.places)):
-        if index not in filled and word in form.places[index].values:
+    same = [index for index, other in filled.items() if order_class(other) == kind] if kind else []
+    first = max(same) + 1 if same else 0
+    for index, place in enumerate(form.places):
+        if word in place.values and index >= first and index not in filled:
             yield index
 
 
@@ -82,10 +84,12 @@ def facts_of(form: Form, filled: dict[int, str]) -> Facts:
 
 def placings(name: str, words: list[str]) -> Iterator[Reading]:
     """Each way in which the modifiers fill the places of one of an instruction's forms."""
+    distinct = frozenset(words)
     for form in forms_of(name) if len(words) <= _MOST_WORDS else ():
-        kept = significant(form, words)
-        if form.vocabulary.issuperset(kept):
-            for filled in _assignments(form, kept, {}):
+        foreign = distinct - form.vocabulary
+        if not foreign or foreign <= form.tolerated:
+            plain = not foreign and len(distinct) == len(words)
+            for filled in _assignments(form, words if plain else significant(form, words), {}):
                 yield Reading(form, facts_of(form, filled))
 
 

@@ -41,7 +41,7 @@ def _index() -> _Index:
 
 def _logical_lines(text: str) -> Iterator[str]:
     """Lines without comments; one indented by eight or more continues the one before."""
-    text = re.sub(r"\n {8,}", " ", re.sub(r"\s*#.*", "", text))
+    text = re.sub(r"\n {8,}", " ", re.sub(r"\s*#.*", "", text) if "#" in text else text)
     return filter(str.strip, text.split("\n"))
 
 
