@@ -1,7 +1,5 @@
 """How each instruction touches memory."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 
@@ -41,6 +39,7 @@ def touches(match: Match) -> tuple[Touch, ...]:
     )
 
 
+@cache
 def is_plainly_shared(match: Match) -> bool:
     """Whether an instruction is `ld.shared` or `st.shared`."""
     return match.name in ("ld", "st") and touches(match)[0].space is Space.SHARED

@@ -1,9 +1,7 @@
 """What each address points at: its variable, state space, offset and alignment."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from math import gcd
 from typing import NamedTuple
 
@@ -16,6 +14,7 @@ from ptxtool.passes.program import Step
 _DEPTH, _DEPTH_IF_LONG, _LONG = 24, 4, 300
 """How many writes are followed back from one read, in a short routine and in a long one."""
 _WIDEST_MERGE = 8
+_REGISTER = Space.REG
 _LOW_WORD = 0xFFFF_FFFF
 _WINDOWS = {
     word: Space(word.partition(":")[0])
@@ -58,6 +57,8 @@ class Access(NamedTuple):
     displacement: int
 
 
+_place: Callable[[tuple[Origin | None, int, int]], Place] = partial(tuple.__new__, Place)
+"""A `Place` from its fields, in half the time that the class itself takes."""
 ANYWHERE = Origin()
 _NUMBER = Place(None, 0, 1)
 _UNKNOWN = Place(ANYWHERE, 0, 1)
@@ -130,7 +131,7 @@ class Addresses:
         if type(operand) is Name and not operand.selector:
             return self._settled.get(operand.name) or self._named(operand.name, index)
         if type(operand) is Integer:
-            return Place(None, signed(operand.value, bits), 0)
+            return _place((None, signed(operand.value, bits), 0))
         if type(operand) is Offset:
             return _add(self.place(operand.base, index), self.place(operand.offset, index))
         return _UNKNOWN if bits == 64 else _NUMBER
@@ -151,7 +152,7 @@ class Addresses:
         symbol = self._routine.symbols.get(name)
         if not isinstance(symbol, Variable):
             return _NUMBER
-        if symbol.space is not Space.REG:
+        if symbol.space is not _REGISTER:
             place = self._settled[name] = Place(Origin(symbol, space=symbol.space), 0, 0)
             return place
         unknown = _UNKNOWN if symbol.type.bits == 64 else _NUMBER
@@ -161,15 +162,18 @@ class Addresses:
         if len(writers) > _WIDEST_MERGE or symbol.vector or symbol in self._inputs:
             return unknown
         block_of = self.definitions.flow.block_of
-        earlier = [at for at in writers if (block_of[at], at) < (block_of[index], index)]
+        here = block_of[index], index
+        earlier: list[int] = []
+        later: list[int] = []
+        for at in writers:
+            (earlier if (block_of[at], at) < here else later).append(at)
         if not earlier:
             return unknown
         place = self._result(earlier[0], name) or unknown
         for at in earlier[1:]:
             place = _join(place, self._result(at, name) or unknown)
-        for at in writers:
-            if at not in earlier:
-                place = _stepped(place, self._steps[at]) or unknown
+        for at in later:
+            place = _stepped(place, self._steps[at]) or unknown
         if len(self.definitions.writers[name]) == 1 and self._depth >= 0:
             self._settled[name] = place
         return place
@@ -180,8 +184,8 @@ class Addresses:
 
     def _result(self, index: int, name: str) -> Place | None:
         step = self._steps[index]
-        transfer, result = _TRANSFERS.get(step.match.name), step.operands[0]
-        if transfer is None or not step.match.types[-1].is_integer:
+        transfer, result = _transfer(step.match), step.operands[0]
+        if transfer is None:
             return None
         if index not in self._results:
             if self._depth < 0:
@@ -256,21 +260,23 @@ class Addresses:
         return Place(origin, place.offset, place.stride)
 
     def _sum(self, step: Step, index: int) -> Place:
-        return _add(*self._sources(step, index))
+        operands, bits = step.operands, step.match.types[-1].bits
+        return _add(self.place(operands[1], index, bits), self.place(operands[2], index, bits))
 
     def _difference(self, step: Step, index: int) -> Place | None:
         left, right = self._sources(step, index)
         return None if right.origin else _add(left, Place(None, -right.offset, right.stride))
 
     def _product(self, step: Step, index: int) -> Place:
-        bits = step.match.types[-1].bits
-        left, right = (self.place(each, index, bits) for each in step.operands[1:3])
+        operands, bits = step.operands, step.match.types[-1].bits
+        left, right = self.place(operands[1], index, bits), self.place(operands[2], index, bits)
         if step.match.name == "shl":
             right = (
                 _NUMBER if right.stride or right.origin else Place(None, 1 << right.offset % 64, 0)
             )
-        (_, a, m), (_, b, n) = (_NUMBER if each.origin else each for each in (left, right))
-        product = Place(None, signed(a * b, 64), gcd(a * n, b * m, m * n))
+        _, a, m = _NUMBER if left.origin else left
+        _, b, n = _NUMBER if right.origin else right
+        product = _place((None, signed(a * b, 64), gcd(a * n, b * m, m * n)))
         if product.stride >> 64:
             product = _NUMBER
         return _add(product, self.place(step.operands[3], index)) if step.operands[3:] else product
@@ -308,6 +314,12 @@ _TRANSFERS: dict[str, Callable[[Addresses, Step, int], Place | None]] = {
 }
 
 
+@cache
+def _transfer(match: Match) -> Callable[[Addresses, Step, int], Place | None] | None:
+    transfer = _TRANSFERS.get(match.name)
+    return transfer if transfer and match.types[-1].is_integer else None
+
+
 def _narrow(place: Place, step: Step) -> Place:
     """The low 32 bits, which are all of an address in any window but the global one."""
     origin = place.origin
@@ -326,7 +338,7 @@ def _add(left: Place, right: Place) -> Place:
         return Place(pointers[0] if len(pointers) == 1 else ANYWHERE, 0, 1)
     if (first or second or ANYWHERE).narrowed and (left.stride | right.stride) >> 32:
         return _UNKNOWN
-    return Place(first or second, left.offset + right.offset, gcd(left.stride, right.stride))
+    return _place((first or second, left.offset + right.offset, gcd(left.stride, right.stride)))
 
 
 def _join(left: Place, right: Place) -> Place:

@@ -24,7 +24,8 @@ _SYSTEM_CALLS = frozenset({"vprintf", "malloc", "free", "__assertfail"})
 def traits(match: Match) -> frozenset[str]:
     """An instruction's name, its family as in `mbarrier*`, and kinds such as `*shared`."""
     found = {match.name, match.name.partition(".")[0] + "*"}
-    found |= {trait for trait, effect in _TRAITS.items() if effect in match.effects}
+    if match.effects:
+        found |= {trait for trait, effect in _TRAITS.items() if effect in match.effects}
     for touch in touches(match):
         found.add(f"*{touch.space}")
         if touch.space is not Space.PARAM:
@@ -55,7 +56,7 @@ class Calls:
         callers: dict[Routine, list[Routine]] = {each: [] for each in program.routines.values()}
         for routine in callers:
             matches = {step.match for step in routine.steps}
-            names = self.own[routine] = {trait for match in matches for trait in traits(match)}
+            names = self.own[routine] = set[str]().union(*map(traits, matches))
             if routine.function.results:
                 names.add("*results")
             if "%tid" in routine.symbols:

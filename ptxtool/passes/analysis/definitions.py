@@ -5,8 +5,20 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache, cached_property
+from itertools import filterfalse
 
-from ptxtool.ir import Address, Arguments, Integer, Name, Operand, Space, Variable, leaves
+from ptxtool.ir import (
+    Address,
+    Arguments,
+    Integer,
+    Name,
+    Operand,
+    Real,
+    Space,
+    Variable,
+    Vector,
+    leaves,
+)
 from ptxtool.isa import Match, Role
 from ptxtool.passes.analysis.flow import Flow
 from ptxtool.passes.program import Step
@@ -19,6 +31,14 @@ _FIRST, _NONE, _OTHER = range(3)
 
 def names_in(operand: Operand) -> list[str]:
     """The names in an operand."""
+    if type(operand) is Name:
+        return [operand.name]
+    if type(operand) is Address and type(operand.base) is Name and not operand.rest:
+        return [operand.base.name]
+    if type(operand) is Vector:
+        names = [each.name for each in operand.items if type(each) is Name]
+        if len(names) == len(operand.items):
+            return names
     return [leaf.name for leaf in leaves(operand) if isinstance(leaf, Name)]
 
 
@@ -45,7 +65,7 @@ class Definitions:
         """The steps that write each name, in the order of the text."""
         self.exposed: list[set[str]] = [set() for _ in flow.blocks]
         """What each block reads without being sure to have written it."""
-        self._layouts: dict[Match, int] = {}
+        self._layouts = {match: _layout(match) for match in flow.by_match}
         self._reaching: dict[tuple[str, int], list[int]] = {}
         for block in sorted(range(flow.exit), key=lambda block: flow.blocks[block].start):
             self._scan(flow.blocks[block], self.exposed[block])
@@ -57,30 +77,34 @@ class Definitions:
         writes: Sequence[str]
         for index in block:
             step = steps[index]
-            operands, reads = step.operands, []
-            layout = layouts.get(step.match)
-            if layout is None:
-                layout = layouts[step.match] = _layout(step.match)
-            if layout == _FIRST and type(first := operands[0]) is Name:
-                writes, operands = (first.name,), operands[1:]
+            operands, guard, layout = step.operands, step.guard, layouts[step.match]
+            if layout == _FIRST:
+                first, operands = operands[0], operands[1:]
+                writes = (first.name,) if type(first) is Name else names_in(first)
             elif layout == _NONE:
                 writes = ()
             else:
                 writes, operands = _split(step)
-            for operand in operands:
+            reads: list[str] = []
+            for operand in (*operands, guard) if guard else operands:
                 if type(operand) is Name:
-                    reads.append(operand.name)
+                    name = operand.name
+                elif type(operand) is Integer or type(operand) is Real:
+                    continue
                 elif type(operand) is Address and type(operand.base) is Name and not operand.rest:
-                    reads.append(operand.base.name)
-                elif type(operand) is not Integer:
-                    reads += names_in(operand)
-            if guard := step.guard:
-                reads.append(guard.name if isinstance(guard, Name) else str(guard.operand))
-            for name in reads:
+                    name = operand.base.name
+                else:
+                    reads += (names := names_in(operand))
+                    exposed.update(filterfalse(written.__contains__, names))
+                    continue
+                reads.append(name)
                 if name not in written:
                     exposed.add(name)
             for name in writes:
-                writers.setdefault(name, []).append(index)
+                if name in writers:
+                    writers[name].append(index)
+                else:
+                    writers[name] = [index]
                 if not guard:
                     written.add(name)
             all_reads[index], all_writes[index] = reads, writes
@@ -158,6 +182,7 @@ def _layout(match: Match) -> int:
     return _FIRST if written == [match.slots[0]] and written[0].role is Role.OUT else _OTHER
 
 
+@cache
 def stores_parameter(match: Match) -> bool:
     """Whether an instruction is `st.param`."""
     return match.name == "st" and match.slots[0].space is Space.PARAM

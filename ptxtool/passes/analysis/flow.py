@@ -27,8 +27,9 @@ class Flow:
         self.routine = routine
         self.by_match: defaultdict[Match, list[int]] = defaultdict(list)
         """The steps of each different instruction."""
+        by_match = self.by_match
         for index, step in enumerate(routine.steps):
-            self.by_match[step.match].append(index)
+            by_match[step.match].append(index)
         ends = self.steps_that(lambda match: match.name in _ENDS_A_BLOCK)
         ranges, edges = _raw_blocks(routine, ends)
         order, loops, last_member = _loop_order(edges)
@@ -47,7 +48,8 @@ class Flow:
 
     def steps_that(self, test: Callable[[Match], object]) -> list[int]:
         """The steps whose instruction passes a test, in order."""
-        return sorted(chain.from_iterable(at for match, at in self.by_match.items() if test(match)))
+        passing = filter(test, self.by_match)
+        return sorted(chain.from_iterable(map(self.by_match.__getitem__, passing)))
 
     def leaves_loop(self, block: int, target: int) -> bool:
         """Whether an edge goes out of its block's innermost loop."""

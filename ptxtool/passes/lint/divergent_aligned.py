@@ -42,8 +42,8 @@ def divergent_aligned(function: Analyses) -> Iterator[Finding]:
     for trace in function.traces:
         blamed_already: set[Step] = set()
         for event in trace.events if trace.block.warps_known else ():
-            kinds = traits(event.step.match)
-            if not event.splits or "*aligned" not in kinds or "*barrier" in kinds:
+            kinds = traits(event.step.match) if event.splits else ()
+            if "*aligned" not in kinds or "*barrier" in kinds:
                 continue
             for split, missing, spread in absences(trace.block, event):
                 group = "warp" if spread is Spread.WITHIN_A_WARP else "warpgroup"

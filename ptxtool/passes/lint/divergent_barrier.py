@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from ptxtool.ir import Integer
-from ptxtool.isa import Effect
+from ptxtool.isa import Effect, Match
 from ptxtool.passes.analysis.block.divergence import absences, blamed, cause
 from ptxtool.passes.analysis.block.events import Event, Split, Trace
 from ptxtool.passes.analysis.block.values import WARP, Spread
@@ -53,7 +54,7 @@ def divergent_barrier(function: Analyses) -> Iterator[Finding]:
     ```
     """
     for trace in function.traces:
-        barriers = [event for event in trace.events if _is_barrier(event.step)]
+        barriers = [event for event in trace.events if _is_barrier(event.step.match)]
         # For each barrier, the threads that meet it away from the others.
         apart: Counter[tuple[object, Step]] = Counter()
         for event in barriers:
@@ -73,8 +74,9 @@ def divergent_barrier(function: Analyses) -> Iterator[Finding]:
         yield from _short_counts(function, trace, barriers)
 
 
-def _is_barrier(step: Step) -> bool:
-    return "*barrier" in traits(step.match) or step.match.name == "barrier.cluster.wait"
+@cache
+def _is_barrier(match: Match) -> bool:
+    return "*barrier" in traits(match) or match.name == "barrier.cluster.wait"
 
 
 def _identity(event: Event) -> object:
@@ -94,7 +96,7 @@ def _strands(
     own = _identity(event)
     stand_ins = [step for step in steps if step is not event.step and _may_stand_in(step, own)]
     if in_warp and Effect.ALIGNED in event.step.match.effects:
-        return split.rejoins or any(map(_is_barrier, stand_ins))
+        return split.rejoins or any(_is_barrier(step.match) for step in stand_ins)
     met = any(
         threads & missing and step is not event.step and (own is None or other in (own, None))
         for (other, step), threads in (apart.items() if len(apart) < _MANY else ())
@@ -103,9 +105,9 @@ def _strands(
 
 
 def _may_stand_in(step: Step, own: object) -> bool:
-    named = step.operand("a") if _is_barrier(step) else None
+    named = step.operand("a") if _is_barrier(step.match) else None
     other = isinstance(named, Integer) and own is not None and named.value != own
-    return step.match.name == "call" or (_is_barrier(step) and not other)
+    return step.match.name == "call" or (_is_barrier(step.match) and not other)
 
 
 def _short_counts(function: Analyses, trace: Trace, barriers: list[Event]) -> Iterator[Finding]:

@@ -166,9 +166,12 @@ def _races(trace: Trace, thorough: bool) -> Iterator[_Race]:
 def _against(
     block: Block, rivals: Iterable[tuple[Event, Reach]], event: Event, reach: Reach
 ) -> Iterator[_Race]:
+    base, terms = reach.address.base, reach.address.terms
     for earlier, first in rivals:
+        if first.address.base is not base:
+            continue
         one, other = first, reach
-        if first.address.terms != reach.address.terms and first.address.base is reach.address.base:
+        if first.address.terms != terms:
             one, other = somewhere_in(block, reach, first), somewhere_in(block, first, reach)
         if may_meet(one, other) and not apart(block, one, other):
             for pair in unordered(block, earlier, one, event, other):

@@ -12,20 +12,24 @@ from ptxtool.passes.analysis.block.values import (
     MEMORY,
     MIXED,
     POLLED,
+    UNIFORM,
+    ZERO,
     Atom,
     Block,
     Compound,
     Predicate,
-    Spread,
+    Terms,
     Test,
     Value,
     unknown,
+    value_of,
 )
 
 _MOST_TERMS = 8
 _MOST_ROOTS = 12
 _LARGEST_COMPOUND = 24
 _HUGE = 2**70
+_NO_ROOTS = frozenset[object]()
 
 
 @cache
@@ -59,71 +63,100 @@ class Algebra:
         key = name, *operands
         atom = self._atoms.get(key)
         if atom is None:
-            atoms = [atom for each in operands for atom, _ in each.terms]
-            spread = max(
-                [self.block.spread(v, self.active) for v in operands], default=Spread.UNIFORM
-            )
-            murky = any(each.murky for each in atoms)
-            murky |= any(each.table for each in operands) and not spread
-            if lossy:
-                kept = max([each.spread for each in atoms if each.data], default=Spread.UNIFORM)
-                spread, murky = kept, murky or kept < spread
-            roots = frozenset[object]().union(*[each.roots for each in atoms])
-            if len(roots) > _MOST_ROOTS:
-                roots = roots & {POLLED, MIXED} | {MEMORY}
-            if MIXED in roots:
-                spread, murky = Spread.UNIFORM, True
-            atom = self._atoms[key] = Atom(spread, murky, roots)
-            atom.data = any(each.data and each.spread == spread for each in atoms)
-        return unknown(atom, factor)
+            atom = self._atoms[key] = self._atom(operands, lossy)
+        return value_of((0, None, ((atom, factor),), None))
+
+    def _atom(self, operands: Sequence[Value], lossy: bool) -> Atom:
+        spread, roots, murky, tabled = UNIFORM, _NO_ROOTS, False, False
+        data = []
+        for value in operands:
+            _, table, terms, _ = value
+            if table:
+                tabled = True
+                spread = max(spread, self.block.spread(value, self.active))
+            for atom, _ in terms:
+                murky = murky or atom.murky
+                if atom.spread > spread:
+                    spread = max(spread, self.block.spread(value, self.active))
+                if atom.roots is not roots:
+                    roots = roots | atom.roots if roots else atom.roots
+                if atom.data:
+                    data.append(atom.spread)
+        murky = murky or (tabled and not spread)
+        if lossy:
+            kept = max(data) if data else UNIFORM
+            spread, murky = kept, murky or kept < spread
+        if len(roots) > _MOST_ROOTS:
+            roots = roots & {POLLED, MIXED} | {MEMORY}
+        if MIXED in roots:
+            spread, murky = UNIFORM, True
+        atom = Atom(spread, murky, roots)
+        atom.data = spread in data
+        return atom
 
     def wrap(self, value: Value, type: Type, signed: bool) -> Value:
         """A known value as an integer of a type. One that is partly unknown is taken to fit."""
-        if value.terms:
+        constant, table, terms, base = value
+        if terms:
             return value
-        function, table = _wrapping(type.bits, signed), value.table
-        low = value.constant + (table.low if table else 0)
-        high = value.constant + (table.high if table else 0)
-        if function(low) == low and function(high) == high:
+        low, high = (constant + table.low, constant + table.high) if table else (constant, constant)
+        half = signed << type.bits - 1
+        if low >= -half and not high + half >> type.bits:
             return value
-        return self.block.apply(function, value)._replace(base=value.base)
+        return self.block.apply(_wrapping(type.bits, signed), value)._replace(base=base)
 
     def add(self, left: Value, right: Value) -> Value:
         """The sum."""
-        constant, table = left.constant + right.constant, left.table or right.table
-        if left.table and right.table:
-            table = self.block.apply(add, Value(0, left.table), Value(0, right.table)).table
-        terms = left.terms or right.terms
-        if left.terms and right.terms:
-            factors = dict(left.terms)
-            for atom, factor in right.terms:
+        constant, table, terms, base = left
+        more, other_table, other_terms, other_base = right
+        if table and other_table:
+            tables = value_of((0, table, (), None)), value_of((0, other_table, (), None))
+            table = self.block.combine(add, *tables).table
+        else:
+            table = table or other_table
+        terms = self._sum(terms, other_terms) if terms and other_terms else terms or other_terms
+        if base and other_base and base is not other_base:
+            return unknown()
+        return value_of((constant + more, table, terms, base or other_base))
+
+    def _sum(self, left: Terms, right: Terms) -> Terms:
+        if left[-1][0].serial < right[0][0].serial:
+            terms = left + right
+        elif right[-1][0].serial < left[0][0].serial:
+            terms = right + left
+        else:
+            factors = dict(left)
+            for atom, factor in right:
                 factors[atom] = factors.get(atom, 0) + factor
             kept = [each for each in factors.items() if each[1]]
             terms = tuple(sorted(kept, key=lambda each: each[0].serial))
-            if len(terms) > _MOST_TERMS:
-                many = Value(0, None, terms)
-                terms = self.opaque(add, [many], factor=many.step).terms
-        if left.base and right.base and left.base is not right.base:
-            return unknown()
-        return Value(constant, table, terms, left.base or right.base)
+        if len(terms) > _MOST_TERMS:
+            many = Value(0, None, terms)
+            return self.opaque(add, [many], factor=many.step).terms
+        return terms
 
     def subtract(self, left: Value, right: Value) -> Value:
         """The difference."""
-        if right.base and left.base and left.base is not right.base:
-            return unknown()
-        moved = self.scale(right._replace(base=None), -1)
-        return self.add(left._replace(base=None) if right.base else left, moved)
+        if right.base:
+            if left.base and left.base is not right.base:
+                return unknown()
+            left, right = left._replace(base=None), right._replace(base=None)
+        return self.add(left, self.scale(right, -1))
 
     def scale(self, value: Value, factor: int) -> Value:
         """The product with a number."""
-        table = value.table
+        constant, table, terms, base = value
+        constant *= factor
+        huge = abs(constant) > _HUGE
         if table:
-            table = self.block.apply(mul, Value(0, table), Value(factor)).table
-        terms = tuple([(atom, each * factor) for atom, each in value.terms]) if factor else ()
-        sizes = [value.constant * factor, table.content if table else 0, *[n for _, n in terms]]
-        if max(map(abs, sizes)) > _HUGE:
-            return unknown()
-        return Value(value.constant * factor, table, terms, value.base)
+            operands = value_of((0, table, (), None)), value_of((factor, None, (), None))
+            table = self.block.combine(mul, *operands).table
+            huge = huge or (table is not None and table.content > _HUGE)
+        scaled: Terms = ()
+        for atom, each in terms if factor else ():
+            scaled += ((atom, each * factor),)
+            huge = huge or abs(each * factor) > _HUGE
+        return unknown() if huge else value_of((constant, table, scaled, base))
 
     def multiply(self, left: Value, right: Value, type: Type) -> Value:
         """The product, of that type."""
@@ -131,7 +164,7 @@ class Algebra:
             if (number := other.number) is not None:
                 return self.wrap(self.scale(value, number), type, True)
         if not left.terms and not right.terms:
-            return self.wrap(self.block.apply(mul, left, right), type, True)
+            return self.wrap(self.block.combine(mul, left, right), type, True)
         factor = _content(left) * _content(right)
         product = self.opaque(mul, [left, right], factor=factor if 0 < factor < _HUGE else 1)
         indices = [each for each in (left, right) if each.table and each.at(1) != each.at(0)]
@@ -143,14 +176,14 @@ class Algebra:
         if value.step % divisor:
             return self.opaque(floordiv, [value, Value(divisor)], lossy=True)
         terms = tuple([(atom, factor // divisor) for atom, factor in value.terms])
-        known = self.block.apply(floordiv, value, Value(divisor))
-        return Value(known.constant, known.table, terms, value.base)
+        known = self.block.combine(floordiv, value, value_of((divisor, None, (), None)))
+        return value_of((known.constant, known.table, terms, value.base))
 
     def remainder(self, value: Value, divisor: int) -> Value:
         """The remainder by a positive number."""
         if value.step % divisor:
             return _at_most(self.opaque(mod, [value, Value(divisor)]), divisor - 1)
-        return self.block.apply(mod, value, Value(divisor))
+        return self.block.combine(mod, value, Value(divisor))
 
     def bitwise(self, function: Callable[[int, int], int], left: Value, right: Value) -> Value:
         """`and`, `or` or `xor`; exact where the unknown part lies clear of the bits that change."""
@@ -166,9 +199,10 @@ class Algebra:
             return _at_most(found, mask) if mask and mask > 0 else found
         if left.terms and masking and low < 0 <= high:
             return self.opaque(function, [left, right], lossy=True)
-        known = self.block.apply(function, left, right)
+        known = self.block.combine(function, left, right)
         terms = () if masking and low >= 0 else left.terms
-        return Value(known.constant, known.table, terms, only_base([left, right]))
+        base = only_base([left, right]) if left.base or right.base else None
+        return value_of((known.constant, known.table, terms, base))
 
     def pack(self, low: Value, high: Value) -> Value:
         """Two words as one value."""
@@ -223,14 +257,14 @@ class Algebra:
                     )
         difference = self.subtract(left, right)
         if not difference.terms:
-            return self.block.where(self.block.apply(eq if equality else lt, difference, Value()))
+            return self.block.holding(eq if equality else lt, difference, 0)
         # An unsigned comparison of a sum may be a range check in disguise.
         wraps = unsigned and any(
             v.terms and self.block.extent(v, self.active)[0] < 0 for v in (left, right)
         )
         if wraps and not equality:
             inside = self.compare(False, left, right, False)
-            return self.both(self.negate(self.compare(False, left, Value(), False)), inside)
+            return self.both(self.negate(self.compare(False, left, ZERO, False)), inside)
         return Test(equality, difference, unsigned and not (left.terms and right.terms))
 
     def negate(self, predicate: Predicate) -> Predicate:

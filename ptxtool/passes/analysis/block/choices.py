@@ -8,12 +8,13 @@ from operator import eq, lt
 from ptxtool.passes.analysis.block.algebra import Algebra
 from ptxtool.passes.analysis.block.values import (
     POLLED,
+    UNIFORM,
     Predicate,
-    Spread,
     Terms,
     Test,
     Value,
     lowest,
+    value_of,
 )
 
 
@@ -27,7 +28,7 @@ class Outcome:
     def __init__(self) -> None:
         self.threads = 0
         self.guessed = self.free = self.doubtful = self.polled = False
-        self.spread = Spread.UNIFORM
+        self.spread = UNIFORM
 
 
 class Choices:
@@ -65,7 +66,7 @@ class Choices:
             difference = self._algebra.subtract(Value(0 if test.equality else -1), difference)
         flipped, step = turned and not test.equality, difference.step
         terms = tuple([(atom, factor // step) for atom, factor in difference.terms])
-        known = difference._replace(terms=(), base=None)
+        known = value_of((difference.constant, difference.table, (), None))
         if test.equality and step > 1:
             threads &= block.all ^ block.where(self._algebra.remainder(known, step))
         if not threads:
@@ -92,13 +93,13 @@ class Choices:
         fitting = [(max(low, a), min(high, b)) for a, b in ways if max(low, a) <= min(high, b)]
         low, high = self._ranges[terms] = fitting[0] if fitting else (low, low)
         outcome.free |= (low, high) != before
-        sample = Value(-int(low if low > -inf else high))
-        holding = block.where(block.apply(eq if test.equality else lt, known, sample)) & threads
+        sample = -int(low if low > -inf else high)
+        holding = block.holding(eq if test.equality else lt, known, sample) & threads
         return threads ^ holding if flipped else holding
 
     def _note(self, terms: Terms, known: Value, threads: int, outcome: Outcome) -> None:
         outcome.guessed = True
-        spread = self._block.spread(known._replace(terms=terms), threads)
+        spread = self._block.spread(value_of((0, known.table, terms, None)), threads)
         if threads & threads - 1:
             outcome.spread = max(outcome.spread, spread)
         for atom, _ in terms:

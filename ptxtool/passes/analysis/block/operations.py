@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from operator import and_, or_, xor
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from ptxtool.isa import Match
 from ptxtool.passes.analysis.accesses import touches
 from ptxtool.passes.analysis.block.algebra import Algebra, only_base
 from ptxtool.passes.analysis.block.values import (
+    FROM_MEMORY,
     MEMORY,
     MIXED,
     POLLED,
@@ -22,6 +23,7 @@ from ptxtool.passes.analysis.block.values import (
     Spread,
     Value,
     unknown,
+    value_of,
 )
 
 Operation: TypeAlias = Callable[[Algebra, Match, Sequence[Value]], Value]
@@ -52,12 +54,14 @@ STRONG = frozenset({"volatile", "relaxed", "acquire", "release", "cv", "mmio"})
 """The modifiers of an access that is meant to race."""
 
 
+@cache
 def _signed(match: Match) -> bool:
     return match.types[-1].kind is Kind.SIGNED
 
 
 def _typed(algebra: Algebra, match: Match, operands: Sequence[Value]) -> list[Value]:
-    return [algebra.wrap(each, match.types[-1], _signed(match)) for each in operands]
+    type, signed = match.types[-1], _signed(match)
+    return [algebra.wrap(each, type, signed) for each in operands]
 
 
 def _other(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
@@ -94,7 +98,7 @@ def _known(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
     name, type, amount = match.name, match.types[-1], operands[-1].number
     if amount is not None and 0 <= amount < type.bits and name in ("shl", "shr"):
         if name == "shl":
-            return algebra.multiply(operands[0], Value(1 << amount), type)
+            return algebra.multiply(operands[0], value_of((1 << amount, None, (), None)), type)
         return algebra.quotient(algebra.wrap(operands[0], type, _signed(match)), 1 << amount)
     if not any(each.terms for each in operands) and not (name == "bfe" and _signed(match)):
         result = algebra.block.apply(_KNOWN[name], *_typed(algebra, match, operands))
@@ -112,7 +116,8 @@ def _convert(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value
 
 
 def _bitwise(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
-    left, right = (algebra.wrap(each, match.types[-1], True) for each in operands)
+    type = match.types[-1]
+    left, right = algebra.wrap(operands[0], type, True), algebra.wrap(operands[1], type, True)
     return algebra.bitwise(_BITWISE[match.name], left, right)
 
 
@@ -130,7 +135,7 @@ def _load(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
     spread = Spread.WITHIN_A_WARP if atomic else algebra.block.spread(address, algebra.active)
     polled = atomic or not STRONG.isdisjoint(match.flags)
     murky = any(atom.murky for atom, _ in address.terms) or bool(address.table and not spread)
-    atom = Atom(spread, murky, frozenset({MEMORY, POLLED} if polled else {MEMORY}))
+    atom = Atom(spread, murky, FROM_MEMORY | {POLLED} if polled else FROM_MEMORY)
     atom.data = True
     return unknown(atom)
 
@@ -147,15 +152,23 @@ def source_lane(mode: str, lane: int, operand: int, control: int) -> int:
     return wanted if wanted <= bound else lane
 
 
+@lru_cache(maxsize=64)
+def _source_threads(mode: str, operands: tuple[int, ...], controls: tuple[int, ...]) -> list[int]:
+    last = len(operands) - 1
+    return [
+        min(at - at % WARP + source_lane(mode, at % WARP, operands[at], controls[at]), last)
+        for at in range(len(operands))
+    ]
+
+
 def _shuffle(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
     block, (value, operand, control) = algebra.block, operands[:3]
     shared_by_warp = not any(atom.murky or atom.spread > 1 for atom, _ in value.terms)
     if operand.terms or control.terms or not shared_by_warp or not block.warps_known:
         return _cooperative(algebra, match, operands)
-    mode, numbers = match.first("up", "down", "bfly") or "idx", []
-    for thread in range(block.size):
-        lane = source_lane(mode, thread % WARP, operand.at(thread), control.at(thread))
-        numbers.append(value.at(min(thread - thread % WARP + lane, block.size - 1)))
+    mode, held = match.first("up", "down", "bfly") or "idx", block.numbers(value)
+    sources = _source_threads(mode, *[tuple(block.numbers(each)) for each in (operand, control)])
+    numbers = list(map(held.__getitem__, sources))
     return Value(*block.value(numbers)[:2], value.terms, value.base)
 
 
@@ -166,7 +179,7 @@ _ANY_TYPE: dict[str, Operation] = {
     "mapa": lambda *_: unknown(Atom(murky=True, roots=frozenset({REMOTE}))),
 }
 _INTEGER: dict[str, Operation] = {
-    "add": lambda algebra, match, operands: algebra.add(*operands),
+    "add": lambda algebra, match, operands: algebra.add(operands[0], operands[1]),
     "sub": lambda algebra, match, operands: algebra.subtract(*operands),
     "neg": lambda algebra, match, operands: algebra.subtract(Value(), operands[0]),
     "not": lambda algebra, match, operands: algebra.subtract(Value(-1), operands[0]),
@@ -178,6 +191,7 @@ _INTEGER: dict[str, Operation] = {
 }
 
 
+@cache
 def is_plain_integer(match: Match) -> bool:
     """Whether an instruction works on single integers, and wraps."""
     plain = all(type.is_integer and type.lanes == 1 for type in match.types)
@@ -194,14 +208,18 @@ def operation(match: Match) -> Operation:
     return _cooperative if match.effects else _other
 
 
+@cache
+def _relation(match: Match) -> tuple[bool, bool, bool]:
+    return next(_COMPARISONS[flag] for flag in match.flags if flag in _COMPARISONS)
+
+
 def comparison(algebra: Algebra, match: Match, left: Value, right: Value) -> Predicate:
     """The test of a `setp`."""
     if not is_plain_integer(match):
         return algebra.compare(True, _other(algebra, match, [left, right]), Value(), False)
-    relation = next(flag for flag in match.flags if flag in _COMPARISONS)
-    equality, swapped, negated = _COMPARISONS[relation]
+    (equality, swapped, negated), type = _relation(match), match.types[-1]
     signed = equality or _signed(match)
-    left, right = (algebra.wrap(each, match.types[-1], signed) for each in (left, right))
+    left, right = algebra.wrap(left, type, signed), algebra.wrap(right, type, signed)
     if swapped:
         left, right = right, left
     found = algebra.compare(equality, left, right, not signed)

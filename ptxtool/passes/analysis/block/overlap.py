@@ -1,7 +1,5 @@
 """Which threads touch the same bytes."""
 
-from __future__ import annotations
-
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import reduce
@@ -90,19 +88,27 @@ def _private(block: Block, first: Reach, second: Reach) -> bool:
 
 
 def _footprint(block: Block, reach: Reach) -> tuple[int, int]:
-    table = reach.address.table
+    _, (constant, table, _, _), size, threads = reach
     low, high = (table.low, table.high) if table else (0, 0)
-    if high - low + reach.size > _WIDEST:
-        return reach.address.constant + low, -1
-    key = table, reach.size, reach.threads
-    if key not in block.memo:
-        starts = (
-            {table.numbers[each] - low for each in block.members(reach.threads)} if table else {0}
-        )
-        block.memo[key] = reduce(or_, [(2**reach.size - 1) << start for start in starts], 0)
-    bits = block.memo[key]
-    assert isinstance(bits, int)
-    return reach.address.constant + low, bits
+    if high - low + size > _WIDEST:
+        return constant + low, -1
+    key = table, size, threads
+    bits = block.footprints.get(key)
+    if bits is None:
+        firsts = 0 if table else 1
+        for start in set(map(table.numbers.__getitem__, block.members(threads))) if table else ():
+            firsts |= 1 << start - low
+        bits = block.footprints[key] = _widened(firsts, size)
+    return constant + low, bits
+
+
+def _widened(bits: int, size: int) -> int:
+    """Each bit, made a run of `size` bits."""
+    width = 1
+    while width < size:
+        bits |= bits << min(width, size - width)
+        width *= 2
+    return bits if size else 0
 
 
 def by_address(block: Block, reach: Reach) -> dict[int, int]:
@@ -135,7 +141,9 @@ def _search(block: Block, first: Reach, second: Reach, forgiving: bool) -> Overl
     for thread in block.members(second.threads):
         at = numbers[thread]
         hits = starts[bisect_right(starts, at - first.size) : bisect_left(starts, at + second.size)]
-        others, warp = reduce(or_, map(owners.__getitem__, hits), 0), block.warps[thread // WARP]
+        if not hits:
+            continue
+        others, warp = reduce(or_, map(owners.__getitem__, hits)), block.warps[thread // WARP]
         if others >> thread & 1:
             own = own or (thread, thread)
             covered = 0 <= at - first.address.at(thread) <= first.size - second.size

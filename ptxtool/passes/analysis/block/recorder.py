@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
 from functools import cache
 
 from ptxtool.ir import Name, Space
@@ -12,7 +11,7 @@ from ptxtool.passes.analysis.accesses import Touch, touches
 from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach, Split, Trace
 from ptxtool.passes.analysis.block.registers import Registers
 from ptxtool.passes.analysis.block.slices import Slice, recorded_operands
-from ptxtool.passes.analysis.block.values import WARP, Block, Value, lowest
+from ptxtool.passes.analysis.block.values import WARP, ZERO, Block, Value, lowest
 from ptxtool.passes.analysis.calls import traits
 from ptxtool.passes.program import Step
 
@@ -57,28 +56,28 @@ class Recorder:
         """Some threads run a step."""
         step = part.unit.steps[index]
         match, operands = step.match, step.operands
-        values = {
-            match.slots[at].name: registers.value(operands[at]) for at in recorded_operands(match)
-        }
-        reaches: Sequence[Reach] = ()
+        values = {}
+        for at in recorded_operands(match):
+            values[match.slots[at].name] = registers.value(operands[at])
+        reaches: tuple[Reach, ...] = ()
         if index in part.addressed:
-            reaches = [self._reach(step, touch, registers, threads) for touch in touches(match)]
+            for touch in touches(match):
+                reaches += (self._reach(step, touch, registers, threads),)
             if match.name == "st" and part.follows_data and isinstance(operands[1], Name):
                 values["b"] = registers.value(operands[1])
         reads, writes = part.definitions.reads[index], part.definitions.writes[index]
-        self.trace.events.append(
-            Event(
-                match.name, step, threads, self.alive, reaches, values, splits, calls,
-                self._epochs, self._warp_epoch, reads, writes, assumed, self._circles,
-            )
+        fields = (
+            match.name, step, threads, self.alive, reaches, values, splits, calls,
+            self._epochs, self._warp_epoch, reads, writes, assumed, self._circles,
         )  # fmt: skip
+        self.trace.events.append(tuple.__new__(Event, fields))
         if orders := _orders(match):
             whole = self._block.whole_warps(threads)
             self._warp_epoch += 1
             if circles := self._closed_circles(self.trace.events[-1]):
                 self._circles += circles
             elif orders == _BLOCK or not self._block.warps_known:
-                gates = [each.address for each in reaches] or [values.get("a", Value())]
+                gates = [each.address for each in reaches] or [values.get("a", ZERO)]
                 self.synchronise(threads, alike=not gates[0].table and gates[0].settled)
             elif whole & self.alive != threads:
                 self._new_epoch(threads)
@@ -109,9 +108,13 @@ class Recorder:
             lanes = _MATRICES.get(step.match.first(*_MATRICES) or "", WARP)
             used = sum((2**lanes - 1) << lowest(warp) for warp in self._block.warps)
             threads = threads & used if self._block.warps_known else 0
-        if address.base and touch.space not in (Space.GENERIC, address.base.space):
+        if (
+            (base := address.base)
+            and touch.space is not base.space
+            and touch.space is not Space.GENERIC
+        ):
             address = address._replace(base=None)
-        return Reach(touch, address, size, threads)
+        return tuple.__new__(Reach, (touch, address, size, threads))
 
     def anything(self, step: Step, threads: int) -> None:
         """Some threads pass code that is not followed."""

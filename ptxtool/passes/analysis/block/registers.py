@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 
 from ptxtool.ir import (
     Address,
@@ -17,11 +18,20 @@ from ptxtool.ir import (
     Variable,
     Vector,
 )
-from ptxtool.isa import SpecialRegister
+from ptxtool.isa import Match, SpecialRegister
 from ptxtool.passes.analysis.addresses import signed
 from ptxtool.passes.analysis.block.algebra import Algebra
-from ptxtool.passes.analysis.block.operations import comparison, logic, operation
-from ptxtool.passes.analysis.block.values import WARP, Atom, Predicate, Spread, Test, Value, unknown
+from ptxtool.passes.analysis.block.operations import Operation, comparison, logic, operation
+from ptxtool.passes.analysis.block.values import (
+    WARP,
+    Atom,
+    Predicate,
+    Spread,
+    Test,
+    Value,
+    unknown,
+    value_of,
+)
 from ptxtool.passes.analysis.definitions import stores_parameter
 from ptxtool.passes.program import Routine, Step
 
@@ -33,6 +43,29 @@ _BY_LANE: dict[str, Callable[[int], int]] = {
     "%lanemask_gt": lambda lane: -(2 << lane),
     "%lanemask_ge": lambda lane: -(1 << lane),
 }
+
+
+@lru_cache(maxsize=1024)
+def _constant(number: int, bits: int) -> Value:
+    return Value(signed(number, bits))
+
+
+def _sets_predicates(match: Match) -> bool:
+    type = match.slots[0].type
+    return match.name == "elect" or (type is not None and type.bits == 1)
+
+
+@cache
+def _width(match: Match) -> int:
+    """How many bits of a constant an instruction reads."""
+    return match.types[-1].bits if match.types and "wide" not in match.flags else 64
+
+
+@cache
+def _ordinary(match: Match) -> tuple[Operation | None, int]:
+    """An instruction's operation, if that is all there is to it, and its `_width`."""
+    special = _sets_predicates(match) or stores_parameter(match) or match.name in ("selp", "ld")
+    return None if special else operation(match), _width(match)
 
 
 class Launch:
@@ -94,10 +127,10 @@ class Registers:
             found = None if operand.selector else self.values.get(operand.name)
             return found or self._first_read(operand)
         if type(operand) is Integer:
-            return Value(signed(operand.value, bits))
+            return _constant(operand.value, bits)
         if type(operand) is Address:
             constant, table, terms, base = self.value(operand.base)
-            return Value(constant + operand.displacement, table, terms, base)
+            return value_of((constant + operand.displacement, table, terms, base))
         if type(operand) is Offset:
             return self._algebra.add(self.value(operand.base), self.value(operand.offset))
         if type(operand) is Element and (start := self.value(operand.base)).base:
@@ -125,11 +158,11 @@ class Registers:
 
     def predicate(self, operand: Operand) -> Predicate:
         """What a predicate operand holds."""
-        if isinstance(operand, Not):
+        if type(operand) is Not:
             return self._algebra.negate(self.predicate(operand.operand))
-        if isinstance(operand, Integer):
+        if type(operand) is Integer:
             return self._algebra.block.all if operand.value else 0
-        name = str(operand)
+        name = operand.name if type(operand) is Name and not operand.selector else str(operand)
         if name not in self.predicates:
             self.predicates[name] = Test(True, unknown())
         return self.predicates[name]
@@ -175,12 +208,34 @@ class Registers:
 
     def compute(self, step: Step, writes: Sequence[str]) -> None:
         """Run a step for its results."""
-        match, algebra = step.match, self._algebra
+        match, operands, values = step.match, step.operands, self.values
         guard = self.predicate(step.guard) if step.guard else None
+        (run, bits), result = _ordinary(match), operands[0]
+        if not run or type(result) is not Name or result.selector or len(writes) != 1:
+            self._compute_any(step, writes, guard)
+            return
+        sources = []
+        for each in operands[1:]:
+            if type(each) is Name and not each.selector:
+                sources.append(values.get(each.name) or self._first_read(each))
+            elif type(each) is Vector and match.name == "mov":
+                self._compute_any(step, writes, guard)
+                return
+            else:
+                sources.append(self.value(each, bits))
+        value = run(self._algebra, match, sources)
+        if guard is None and result.name not in self._lasts:
+            values[result.name] = value
+        else:
+            self.assign(result.name, value, guard)
+
+    def _compute_any(self, step: Step, writes: Sequence[str], guard: Predicate | None) -> None:
+        match, algebra = step.match, self._algebra
         result, *sources = step.operands
-        slot = match.slots[0]
-        if match.name == "elect" or (slot.type and slot.type.bits == 1):
-            self.forget([name for name in writes if name in self.values])
+        if _sets_predicates(match):
+            for name in writes:
+                if name in self.values:
+                    self.forget([name])
             self._compute_predicates(step, guard)
             return
         if stores_parameter(match):
@@ -189,7 +244,7 @@ class Registers:
             stored = self.value(sources[0], match.types[-1].bits) if known else unknown()
             self.passed.setdefault(str(result.base), {})[result.displacement] = stored
             return
-        bits = match.types[-1].bits if match.types and "wide" not in match.flags else 64
+        bits = _width(match)
         if match.name == "selp":
             value = algebra.select(
                 self.predicate(sources[2]), *[self.value(s, bits) for s in sources[:2]]
@@ -220,7 +275,8 @@ class Registers:
 
     def _parameter(self, address: Operand) -> Value | None:
         if (
-            isinstance(address, Address)
+            self.passed
+            and isinstance(address, Address)
             and (held := self.passed.get(str(address.base))) is not None
         ):
             return held.get(address.displacement) or unknown()
@@ -234,11 +290,12 @@ class Registers:
         found: Predicate
         other: Predicate = Test(True, unknown()) if second else 0
         if match.name == "setp":
-            left, right = (self.value(each, match.types[-1].bits) for each in sources[:2])
+            bits = match.types[-1].bits
+            left, right = self.value(sources[0], bits), self.value(sources[1], bits)
             found = comparison(algebra, match, left, right)
             if second and match.types[-1].lanes == 1:
                 other = algebra.negate(found)
-            if how := match.first("and", "or", "xor"):
+            if len(sources) > 2 and (how := match.first("and", "or", "xor")):
                 third = self.predicate(sources[2])
                 found, other = (logic(algebra, how, each, third) for each in (found, other))
         elif match.name in ("and", "or", "xor"):

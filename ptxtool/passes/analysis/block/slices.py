@@ -44,11 +44,22 @@ def recorded_operands(match: Match) -> tuple[int, ...]:
 
 
 @cache
+def _inputs(match: Match, addressed: bool, follows_data: bool) -> tuple[bool, tuple[int, ...]]:
+    """Whether recording a step takes all that it reads, and which other operands it takes."""
+    whole = addressed and (match.name == "ld" or (follows_data and match.name == "st"))
+    positions = recorded_operands(match)
+    if addressed and match.name != "ld":
+        positions += tuple(at for at, slot in enumerate(match.slots) if slot.shape is Shape.ADDRESS)
+    return whole or match.name == "call", positions
+
+
+@cache
 def _always_recorded(match: Match) -> bool:
     polls = match.name == "ld" and not STRONG.isdisjoint(match.flags)
     return polls or not _RECORDED.isdisjoint(traits(match))
 
 
+@cache
 def _loads_data(match: Match) -> bool:
     return match.name in _PLAIN and "*param" not in traits(match)
 
@@ -75,8 +86,9 @@ class Slice:
         recorded = {at for at in recorded if self.flow.block_of[at] >= 0}
         computed = self._closure(recorded)
         self.plans: list[list[tuple[int, bool, bool]]] = [[] for _ in self.flow.blocks]
+        plans, block_of = self.plans, self.flow.block_of
         for at in sorted(recorded | computed):
-            self.plans[self.flow.block_of[at]].append((at, at in recorded, at in computed))
+            plans[block_of[at]].append((at, at in recorded, at in computed))
         self.size = sum(map(len, self.plans))
         self._ordering = [[0] * (self.flow.exit + 1) for _ in range(2)]
         self._count_ordering()
@@ -98,15 +110,17 @@ class Slice:
 
     def _indexed_by_data(self) -> set[int]:
         """The plain accesses whose address comes from memory: little can be shown about them."""
-        steps, definitions = self.unit.steps, self.definitions
+        steps, reads, writes = self.unit.steps, self.definitions.reads, self.definitions.writes
         loads = set(self.flow.steps_that(_loads_data))
         data: set[str] = set()
-        found = set()
-        for at, reads in enumerate(definitions.reads):
-            if reads and reads[0] in data and steps[at].match.name in _PLAIN:
-                found.add(at)
-            if at in loads or not data.isdisjoint(reads):
-                data.update(definitions.writes[at])
+        found, apart = set(), data.isdisjoint
+        for at in range(min(loads, default=len(steps)), max(self.addressed, default=-1) + 1):
+            if not apart(reads[at]):
+                if at in self.addressed and reads[at][0] in data and steps[at].match.name in _PLAIN:
+                    found.add(at)
+                data.update(writes[at])
+            elif at in loads:
+                data.update(writes[at])
         return found
 
     def _is_eventful(self, call: Step) -> bool:
@@ -135,41 +149,41 @@ class Slice:
     def _closure(self, recorded: set[int]) -> set[int]:
         steps, definitions, flow = self.unit.steps, self.definitions, self.flow
         controls = self._control_dependence()
-        names = [each.name for each in self.unit.function.results]
+        reads, writers, block_of = definitions.reads, definitions.writers, flow.block_of
+        names = {each.name for each in self.unit.function.results}
         for at in recorded:
             step = steps[at]
-            if step.match.name in ("ld", "call") or (self.follows_data and step.match.name == "st"):
-                names += (
-                    definitions.reads[at]
-                    if at in self.addressed or step.match.name == "call"
-                    else ()
-                )
-            wanted = [step.operands[each] for each in recorded_operands(step.match)]
-            if at in self.addressed and step.match.name != "ld":
-                pairs = zip(step.match.slots, step.operands, strict=True)
-                wanted += [each for slot, each in pairs if slot.shape is Shape.ADDRESS]
-            for operand in (*wanted, step.guard) if step.guard else wanted:
-                names += names_in(operand)
-        blocks = [flow.block_of[at] for at in recorded]
-        blocks += [block for block in range(flow.exit) if block not in flow.post_dominator]
+            whole, positions = _inputs(step.match, at in self.addressed, self.follows_data)
+            if whole:
+                names.update(reads[at])
+            for position in positions:
+                names.update(names_in(step.operands[position]))
+            if step.guard:
+                names.update(names_in(step.guard))
+        blocks = {block_of[at] for at in recorded}
+        blocks.update(block for block in range(flow.exit) if block not in flow.post_dominator)
         computed: set[int] = set()
-        seen: set[str | int] = set()
-        while names or blocks:
-            item = names.pop() if names else blocks.pop()
-            if item in seen:
-                continue
-            seen.add(item)
-            if isinstance(item, str):
-                for at in definitions.writers.get(item, ()):
-                    if at not in computed:
-                        computed.add(at)
-                        names += definitions.reads[at]
-                        blocks.append(flow.block_of[at])
-                continue
-            for branch in controls[item] + [item] * (item not in flow.post_dominator):
-                self.branches.add(branch)
-                names += definitions.reads[flow.blocks[branch][-1]]
-                blocks.append(branch)
+        seen_names, seen_blocks = set(names), set(blocks)
+        pending_names, pending_blocks = list(names), list(blocks)
+        while pending_names or pending_blocks:
+            if pending_names:
+                needed = writers.get(pending_names.pop(), [])
+                if len(needed) > 1 or (needed and needed[0] in computed):
+                    needed = [at for at in needed if at not in computed]
+                computed.update(needed)
+            else:
+                block = pending_blocks.pop()
+                branches = controls[block] + [block] * (block not in flow.post_dominator)
+                self.branches.update(branches)
+                needed = [flow.blocks[branch][-1] for branch in branches]
+            for at in needed:
+                for name in reads[at]:
+                    if name not in seen_names:
+                        seen_names.add(name)
+                        pending_names.append(name)
+                if block_of[at] not in seen_blocks:
+                    seen_blocks.add(block_of[at])
+                    pending_blocks.append(block_of[at])
         return computed
 
     def _control_dependence(self) -> list[list[int]]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from functools import reduce
-from itertools import count, repeat
+from functools import partial, reduce
+from itertools import count, pairwise, repeat
 from math import gcd, prod
 from operator import add, or_
 from typing import NamedTuple, TypeAlias
@@ -15,6 +15,7 @@ from ptxtool.ir import Variable
 WARP = 32
 FULL_WARP = 2**WARP - 1
 _SERIALS = count()
+_DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 
 class Spread(IntEnum):
@@ -23,6 +24,9 @@ class Spread(IntEnum):
     UNIFORM = 0
     AMONG_WARPS = 1
     WITHIN_A_WARP = 2
+
+
+UNIFORM = Spread.UNIFORM
 
 
 class Table:
@@ -80,16 +84,25 @@ class Value(NamedTuple):
     @property
     def step(self) -> int:
         """What the unknown part is a multiple of; 0 if there is none."""
-        return gcd(*[factor for _, factor in self.terms])
+        step = 0
+        for _, factor in self.terms:
+            step = gcd(step, factor)
+        return step
 
     @property
     def settled(self) -> bool:
         """Whether the unknown part is sure to be the same for every thread."""
-        return not any(atom.spread or atom.murky for atom, _ in self.terms)
+        return not (self.terms and any(atom.spread or atom.murky for atom, _ in self.terms))
 
     def at(self, thread: int) -> int:
         """The known part, for one thread."""
         return self.constant + (self.table.numbers[thread] if self.table else 0)
+
+
+value_of: Callable[[tuple[int, Table | None, Terms, Variable | None]], Value]
+value_of = partial(tuple.__new__, Value)
+"""A `Value` from all four fields, in half the time that the class itself takes."""
+ZERO = Value()
 
 
 class Test(NamedTuple):
@@ -120,11 +133,12 @@ REMOTE = "remote"
 MIXED = "mixed"
 """A root of another lane's value. A sum of those may be the same in every lane."""
 MEMORY = "memory"
+FROM_MEMORY = frozenset({MEMORY})
 
 
 def unknown(atom: Atom | None = None, factor: int = 1) -> Value:
     """A multiple of an atom; by default one about which nothing is known."""
-    return Value(0, None, ((atom or Atom(murky=True, roots=frozenset({MEMORY})), factor),))
+    return value_of((0, None, ((atom or Atom(UNIFORM, True, FROM_MEMORY), factor),), None))
 
 
 def lowest(threads: int) -> int:
@@ -146,8 +160,10 @@ class Block:
         self.work = 0
         self.size_is_read = False
         self.memo: dict[object, object] = {}
+        self.footprints: dict[tuple[Table | None, int, int], int] = {}
         self._tables: dict[tuple[int, ...], Table] = {}
         self._values: dict[object, Value] = {}
+        self._holding: dict[object, int] = {}
         self._members: dict[int, list[int]] = {}
         self._extents: dict[tuple[Table, int], tuple[int, int]] = {}
         self._spreads: dict[tuple[Table, int], Spread] = {}
@@ -159,9 +175,8 @@ class Block:
         moved = tuple([each - first for each in numbers] if first else numbers)
         if not any(moved):
             return Value(first)
-        if moved not in self._tables:
-            self._tables[moved] = Table(moved)
-        return Value(first, self._tables[moved])
+        table = self._tables.get(moved) or self._tables.setdefault(moved, Table(moved))
+        return Value(first, table)
 
     def numbers(self, value: Value) -> Sequence[int]:
         """The known part, for each thread."""
@@ -173,24 +188,48 @@ class Block:
 
     def apply(self, function: Callable[..., int], *operands: Value) -> Value:
         """A function of the known parts, thread by thread."""
+        if len(operands) == 2:
+            return self.combine(function, *operands)
         if not any(each.table for each in operands):
             return Value(function(*[each.constant for each in operands]))
         key = function, *[each[:2] for each in operands]
-        if key not in self._values:
-            self._values[key] = self.value(list(map(function, *map(self.numbers, operands))))
-        return self._values[key]
+        return self._values.get(key) or self._tabulate(key, function, *operands)
+
+    def combine(self, function: Callable[[int, int], int], left: Value, right: Value) -> Value:
+        """`apply`, for two operands."""
+        if not (left.table or right.table):
+            return value_of((function(left.constant, right.constant), None, (), None))
+        key = function, left.constant, left.table, right.constant, right.table
+        return self._values.get(key) or self._tabulate(key, function, left, right)
+
+    def _tabulate(self, key: object, function: Callable[..., int], *operands: Value) -> Value:
+        found = self._values[key] = self.value(list(map(function, *map(self.numbers, operands))))
+        return found
+
+    def holding(self, relation: Callable[[int, int], bool], value: Value, number: int) -> int:
+        """The threads for which the known part of a value is `eq` to a number, or `lt`."""
+        constant, table, _, _ = value
+        if table is None:
+            return self.all if relation(constant, number) else 0
+        key = relation, constant, table, number
+        if key not in self._holding:
+            self.work += len(self.warps)
+            bound = number - constant
+            if table.low <= bound <= table.high:
+                truths = bytes(map(relation, table.numbers, repeat(bound)))
+                self._holding[key] = int(truths[::-1].translate(_DIGITS), 2)
+            else:
+                self._holding[key] = self.all if relation(0, bound) else 0
+        return self._holding[key]
 
     def where(self, truths: Value) -> int:
         """The threads for which a known value is not zero."""
         if truths.table is None:
             return self.all if truths.constant else 0
-        key = "where", truths
-        if key not in self.memo:
-            bits = ["1" if each else "0" for each in reversed(self.numbers(truths))]
-            self.memo[key] = int("".join(bits), 2)
-        threads = self.memo[key]
-        assert isinstance(threads, int)
-        return threads
+        if truths not in self._holding:
+            digits = bytes(map(bool, self.numbers(truths))).translate(_DIGITS)
+            self._holding[truths] = int(digits[::-1], 2)
+        return self._holding[truths]
 
     def truths(self, threads: int) -> Value:
         """1 for these threads, and 0 for the others."""
@@ -202,8 +241,11 @@ class Block:
         """The threads of a set, in order."""
         if threads not in self._members:
             self.work += len(self.warps)
-            bits = enumerate(reversed(bin(threads)))
-            self._members[threads] = [at for at, bit in bits if bit == "1"]
+            if threads & threads + 1:
+                bits = enumerate(reversed(bin(threads)))
+                self._members[threads] = [at for at, bit in bits if bit == "1"]
+            else:
+                self._members[threads] = list(range(threads.bit_length()))
         return self._members[threads]
 
     def whole_warps(self, threads: int) -> int:
@@ -227,15 +269,25 @@ class Block:
 
     def spread(self, value: Value, threads: int) -> Spread:
         """How far a value is shown to differ among some threads."""
-        if any(MIXED in atom.roots for atom, _ in value.terms):
-            return Spread.UNIFORM
-        found = max([atom.spread for atom, _ in value.terms], default=Spread.UNIFORM)
-        table = value.table
+        _, table, terms, _ = value
+        found = UNIFORM
+        for atom, _ in terms:
+            if MIXED in atom.roots:
+                return UNIFORM
+            if atom.spread > found:
+                found = atom.spread
         if table is None:
             return found
         if (table, threads) not in self._spreads:
-            pairs = {(at // WARP, table.numbers[at]) for at in self.members(threads)}
-            within = len(pairs) > len({warp for warp, _ in pairs})
-            among = len({number for _, number in pairs}) > 1
-            self._spreads[table, threads] = Spread(within + among)
+            self._spreads[table, threads] = _spread(table.numbers, self.members(threads))
         return max(found, self._spreads[table, threads])
+
+
+def _spread(numbers: Sequence[int], threads: list[int]) -> Spread:
+    found = UNIFORM
+    for one, other in pairwise(threads):
+        if numbers[one] != numbers[other]:
+            if one // WARP == other // WARP:
+                return Spread.WITHIN_A_WARP
+            found = Spread.AMONG_WARPS
+    return found

@@ -94,11 +94,12 @@ class _Walk:
     def _follow(self, frame: Frame, threads: int) -> None:
         block, part, steps = self._block, frame.part, frame.part.unit.steps
         compute, writes = frame.registers.compute, part.definitions.writes
+        record = self.recorder.record
         frame.send(-1, 0, threads)
         while frame.turns:
             turn, at = heappop(frame.turns)
             threads, frame.turn = frame.waiting.pop(turn) & self.recorder.alive, turn
-            if any(closes <= turn for _, closes in frame.open.values()):
+            if frame.open and any(closes <= turn for _, closes in frame.open.values()):
                 self._close_splits(frame, threads)
             if at in frame.flow.loop_end:
                 rounds, since = frame.rounds.get(at, (0, block.work))
@@ -106,21 +107,23 @@ class _Walk:
             block.work += len(part.plans[at]) + 1
             if block.work > self._limit:
                 raise TooComplex
-            for index, recorded, computed in part.plans[at]:
-                threads = self._algebra.active = threads & self.recorder.alive
-                if not threads:
-                    break
+            # Threads end only where a block does, or in a call.
+            self._algebra.active = threads
+            for index, recorded, computed in part.plans[at] if threads else ():
                 step = steps[index]
                 if step.match.name == "call":
                     self._call(frame, index, threads, recorded)
+                    threads = self._algebra.active = threads & self.recorder.alive
+                    if not threads:
+                        break
                     continue
                 if recorded:
-                    running, splits = self._guarded(frame, step, threads)
-                    if running:
+                    running, splits, assumed = threads, frame.splits, turn < frame.guessed_until
+                    if step.guard:
+                        running, splits = self._guarded(frame, step, threads)
                         assumed = frame.is_assumed(step)
-                        self.recorder.record(
-                            part, index, frame.registers, running, splits, frame.calls, assumed
-                        )
+                    if running:
+                        record(part, index, frame.registers, running, splits, frame.calls, assumed)
                 if computed:
                     compute(step, writes[index])
             if threads := threads & self.recorder.alive:
@@ -218,10 +221,11 @@ class _Walk:
         if header is not None and self._is_overdue(frame, header, _ROUNDS + 3):
             self._abandon(last, threads)
             return
-        if len(set(targets)) > 1 and at not in frame.part.branches:
+        forks = len(targets) > 1 and len(set(targets)) > 1
+        if forks and at not in frame.part.branches:
             frame.send(at, flow.post_dominator[at], threads)
             return
-        if len(set(targets)) > 1:
+        if forks:
             choose = self._jump if last.match.name == "brx.idx" else self._branch
             ways = choose(frame, at, last, threads)
         ends = last.match.name in ("exit", "trap") or not frame.calls
