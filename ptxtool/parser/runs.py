@@ -14,13 +14,14 @@ from ptxtool.parser.tables import KEYWORDS
 
 _NAME = r"(?:[A-Za-z]|[_$%][\w$])[\w$]*+"
 _NUMBER = r"(?:0|[1-9][0-9]{0,17}+)"
+_POSITION = r"(?:[ \t]++(?:0|[1-9][0-9]{0,8}+)\b){3}"
 
 _STATEMENT = re.compile(
     rf"""[ \t\r\n]*+(?:
         ( (?:@(!?[\w$%]++)[ \t]++)? ([a-z][\w.:]*+) (?:[ \t]++([^;/\r\n]{{0,8000}}+))? ; )
       | ( //[^\r\n]*+ )
       | ( {_NAME} ) : (?=[ \t]*+[\r\n]\s*+(?!\.(?:call|branch))[^/\#\s])
-      | ( \.loc [ \t]++ (\d{{1,9}}+) [ \t]++ (\d{{1,9}}+) [ \t]++ (\d{{1,9}}+) )
+      | ( \.loc ({_POSITION}) (?:,\ function_name\ ({_NAME}),\ inlined_at ({_POSITION}))? )
         (?=[ \t]*+(?://[^\r\n]*+)?+[\r\n]\s*+[\w.@$])
       | ( \.(reg|param) [ \t]++ \.(\w++) [ \t]++ ({_NAME}) (?:<(0|[1-9][0-9]{{0,8}})>)? ; )
     )""",
@@ -56,6 +57,11 @@ _Parts = tuple[str, tuple[ir.Operand, ...], Any]
 
 class _UnsureError(Exception):
     """Only the grammar can tell what this text is."""
+
+
+def _position(text: str) -> tuple[int, int, int]:
+    file, line, column = text.split()
+    return int(file), int(line), int(column)
 
 
 class _Spellings(dict[str, str]):
@@ -103,7 +109,8 @@ class _Operands(dict[str, Any]):
         if base:
             return ir.Address(self.name(base), self[offset] if offset else None)
         if items:
-            return ir.Vector(tuple([self[item] for item in items.split(",")]))
+            parts = [ir.Sink() if item.strip() == "_" else self[item] for item in items.split(",")]
+            return ir.Vector(tuple(parts))
         if negated:
             return ir.Not(self.name(negated))
         raise _UnsureError
@@ -158,10 +165,11 @@ class Runs:
         if kind == _LABEL:
             return ir.Label(self.operands.name(found[kind]).name, span=span)
         if kind == _LOC:
-            numbers = found.group(kind + 1, kind + 2, kind + 3)
-            if any(number[0] == "0" and number != "0" for number in numbers):
-                raise _UnsureError
-            return ir.Loc(int(numbers[0]), int(numbers[1]), int(numbers[2]), span=span)
+            here, function, caller = found.group(kind + 1, kind + 2, kind + 3)
+            inlined = (
+                (self.operands.name(function), _position(caller)) if function else (None, None)
+            )
+            return ir.Loc(*_position(here), *inlined, span=span)
         space, type_name, name, count = found.groups()[_VARIABLE:]
         if KEYWORDS.get(f".{type_name}") != "TYPE" or name in _NOT_NAMES:
             raise _UnsureError

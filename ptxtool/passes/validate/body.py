@@ -26,6 +26,7 @@ from ptxtool.ir import (
     Statement,
     TargetList,
     Variable,
+    Vector,
     leaves,
     places,
     substitute,
@@ -141,7 +142,7 @@ class BodyChecker:
                 for each in operands:
                     key.append(kinds.get(id(each)) or learn(each))
                 match = settled[tuple(key)]
-                bound = None if guard is None else guards[id(guard)]
+                bound = None if guard is None else guards.get(id(guard)) or self._learn_guard(guard)
             except KeyError:
                 self._instruction(statement, frame)
             else:
@@ -163,20 +164,37 @@ class BodyChecker:
             self._routine.symbols[name] = whole
             sort = (whole, sort) if sort else whole
         elif sort is None:
-            return self._learn_label(operand)
+            return self._learn_other(operand)
         kind = self._sorts.get(sort) or self._sorts.setdefault(
             sort, kind_of(operand, self.scopes.lookup)
         )
         self._kinds[key] = kind
         return kind
 
-    def _learn_label(self, operand: Operand) -> int | None:
-        binding = self.scopes.peek(operand.name) if type(operand) is Name else None
-        if not binding or type(binding.symbol) is not Label or binding.unique != str(operand):
-            return None
-        return self._sorts.get(Label) or self._sorts.setdefault(
-            Label, kind_of(operand, self.scopes.lookup)
-        )
+    def _learn_other(self, operand: Operand) -> int | None:
+        """The kind of a label, or of a vector of what `_learn` takes."""
+        sort: object = Label
+        if type(operand) is Vector:
+            sort = kinds = tuple([self._kinds.get(id(e)) or self._learn(e) for e in operand.items])
+            if None in kinds:
+                return None
+        else:
+            binding = self.scopes.peek(operand.name) if type(operand) is Name else None
+            if not binding or type(binding.symbol) is not Label or binding.unique != str(operand):
+                return None
+        if sort not in self._sorts:
+            self._sorts[sort] = kind_of(operand, self.scopes.lookup)
+        return self._sorts[sort]
+
+    def _learn_guard(self, guard: Operand) -> Name | Not:
+        """A guard on a plain predicate register; raises `KeyError` for any other."""
+        name = guard.operand if isinstance(guard, Not) else guard
+        if isinstance(guard, Name | Not) and type(name) is Name and self._learn(name):
+            symbol = self._routine.symbols.get(name.name)
+            if isinstance(symbol, Variable) and symbol.type.name == "pred":
+                self._guards[id(guard)] = guard
+                return guard
+        raise KeyError(guard)
 
     def _statement(self, statement: Statement, frame: _Frame) -> bool:
         """Anything but an instruction; true if it opens a scope."""
