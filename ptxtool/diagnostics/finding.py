@@ -24,7 +24,7 @@ class Edit(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Diagnostic:
     """One finding. `label` stands beside the carets; `fix` holds edits that are safe to apply."""
 

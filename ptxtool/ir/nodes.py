@@ -1,6 +1,7 @@
 """Statements: everything that a module or a function body is a list of.
 
-Nodes compare by identity. Modifiers and directives are named without their leading dot.
+Nodes compare by identity. Modifiers and directives are named without their leading dot. Only the
+numerous nodes have slots, which make a class slower to define.
 """
 
 from __future__ import annotations
@@ -70,7 +71,7 @@ class Label(Node):
     name: str
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Block(Node):
     """`{ ... }`: a scope of its own."""
 
@@ -128,7 +129,7 @@ class Variable(Node):
         return self.align or self.element_size
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Tuning(Node):
     """A directive between a function's parameters and its body: `.maxntid 128, 1`, `.noreturn`.
 
@@ -140,14 +141,14 @@ class Tuning(Node):
     words: tuple[str, ...] = ()
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Pragma(Node):
     """`.pragma "nounroll";`"""
 
     strings: tuple[str, ...]
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Function(Node):
     """A kernel (`.entry`) or a `.func`; a declaration has no body. The span is the name's.
 
@@ -170,7 +171,7 @@ class Function(Node):
         return found[-1] if found else None
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Prototype(Node):
     """`name: .callprototype (results) _ (parameters);`"""
 
@@ -180,7 +181,7 @@ class Prototype(Node):
     directives: list[Tuning | Pragma] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class TargetList(Node):
     """`name: .branchtargets a, b;`, or `.calltargets` if `calls`. `L<3>` is expanded."""
 
@@ -189,28 +190,28 @@ class TargetList(Node):
     calls: bool = False
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class VersionDirective(Node):
     """`.version 8.0`"""
 
     version: Version
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class TargetDirective(Node):
     """`.target sm_90, debug`, as written: the checker judges the names."""
 
     names: tuple[str, ...]
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class AddressSize(Node):
     """`.address_size 64`"""
 
     bits: int
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Alias(Node):
     """`.alias name, aliasee;`"""
 
@@ -218,7 +219,7 @@ class Alias(Node):
     aliasee: str
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class File(Node):
     """`.file 1 "path", timestamp, size`; the path is as written between its quotes."""
 
@@ -246,7 +247,7 @@ class Data(Node):
     items: tuple[int | str, ...]
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Section(Node):
     """`.section .debug_info { ... }`; the name keeps its dot."""
 
@@ -262,7 +263,7 @@ class AsmOperand(NamedTuple):
     span: Span = NOWHERE
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class InlineAsm(Node):
     """Statements over placeholders: CUDA's `asm(...)`, or `inline_ptx`.
 
@@ -279,7 +280,7 @@ class InlineAsm(Node):
 Statement: TypeAlias = Instruction | Node
 
 
-@dataclass(slots=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Module(Shown):
     """One translation unit: its statements in source order, the header among them.
 

@@ -5,18 +5,18 @@ import re
 from ptxtool.diagnostics import Span
 from ptxtool.ir.nodes import Instruction
 
-_COMMENT = re.compile(r"//[^\r\n]*|/\*.*?\*/", re.DOTALL)
-_HEAD = re.compile(r"\s*(?:@\s*(!?\s*[\w$%]+)\s*)?([A-Za-z_][\w:]*(?:\s*\.[\w:]+)*)")
+_COMMENT = r"(?s)//[^\r\n]*|/\*.*?\*/"
+_HEAD = r"\s*(?:@\s*(!?\s*[\w$%]+)\s*)?([A-Za-z_][\w:]*(?:\s*\.[\w:]+)*)"
 
 
 def _text(instruction: Instruction) -> str:
     """The instruction's text, with blanks for its comments."""
-    return _COMMENT.sub(lambda comment: " " * len(comment[0]), instruction.span.text)
+    return re.sub(_COMMENT, lambda comment: " " * len(comment[0]), instruction.span.text)
 
 
 def _head(instruction: Instruction) -> re.Match[str] | None:
     """The guard and the spelling, if the instruction's span really is its PTX text."""
-    head = _HEAD.match(_text(instruction))
+    head = re.match(_HEAD, _text(instruction))
     return head if head and "".join(head[2].split()) == instruction.spelling else None
 
 

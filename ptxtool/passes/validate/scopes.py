@@ -33,7 +33,7 @@ class _Range(NamedTuple):
     members: dict[int, Binding]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Scope:
     names: list[str] = field(default_factory=list)
     ranges: list[str] = field(default_factory=list)

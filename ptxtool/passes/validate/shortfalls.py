@@ -14,7 +14,7 @@ from ptxtool.passes.validate import rules
 _MOST_RELATED = 3
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class _Shortfall:
     """Uses that one change of the header would mend. `homes` is where the first can be used."""
 
