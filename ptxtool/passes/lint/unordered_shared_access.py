@@ -153,8 +153,9 @@ def _races(trace: Trace, thorough: bool) -> Iterator[_Race]:
             copies = event.name.startswith("cp")
             # Two stores are harmful only if their values are known to differ.
             idle = event.name == "st" and not thorough and "b" not in event.values
-            rivals = (*writes, *reads) if reach.touch.writes else writes
-            rivals = reads if copies or idle else rivals
+            rivals = (
+                reads if copies or idle else (*writes, *reads) if reach.touch.writes else writes
+            )
             if rivals:
                 yield from islice(_against(block, rivals, event, reach), _PER_ACCESS)
             if event.name == "st" and not idle:

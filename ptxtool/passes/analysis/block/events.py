@@ -1,7 +1,5 @@
 """What a trace is made of."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +11,7 @@ from ptxtool.passes.program import Step
 if TYPE_CHECKING:
     from ptxtool.passes.analysis.block.slices import Slice
 
+_SHARED = Space.SHARED
 ANYTHING = "?"
 """The name of an event that stands for code which was not followed, and may have synchronised."""
 
@@ -30,7 +29,7 @@ class Split(NamedTuple):
     spread: Spread
     rejoins: bool
     meeting: int | None
-    within: Slice
+    within: "Slice"
     depth: int
 
     @property
@@ -61,7 +60,8 @@ class Reach(NamedTuple):
     @property
     def shared(self) -> bool:
         """Whether it is in a known variable in the block's shared memory."""
-        return self.address.base is not None and self.address.base.space is Space.SHARED
+        base = self.address.base
+        return base is not None and base.space is _SHARED
 
 
 class Event(NamedTuple):

@@ -64,7 +64,7 @@ def _width(match: Match) -> int:
 @cache
 def _ordinary(match: Match) -> tuple[Operation | None, int]:
     """An instruction's operation, if that is all there is to it, and its `_width`."""
-    special = _sets_predicates(match) or stores_parameter(match) or match.name in ("selp", "ld")
+    special = _sets_predicates(match) or stores_parameter(match) or match.name == "selp"
     return None if special else operation(match), _width(match)
 
 
@@ -129,8 +129,11 @@ class Registers:
         if type(operand) is Integer:
             return _constant(operand.value, bits)
         if type(operand) is Address:
-            constant, table, terms, base = self.value(operand.base)
-            return value_of((constant + operand.displacement, table, terms, base))
+            start = self.value(operand.base)
+            if type(operand.offset) is not Integer:
+                return start
+            constant, table, terms, base = start
+            return value_of((constant + operand.offset.value, table, terms, base))
         if type(operand) is Offset:
             return self._algebra.add(self.value(operand.base), self.value(operand.offset))
         if type(operand) is Element and (start := self.value(operand.base)).base:
@@ -211,7 +214,8 @@ class Registers:
         match, operands, values = step.match, step.operands, self.values
         guard = self.predicate(step.guard) if step.guard else None
         (run, bits), result = _ordinary(match), operands[0]
-        if not run or type(result) is not Name or result.selector or len(writes) != 1:
+        plain = type(result) is Name and not result.selector and len(writes) == 1
+        if not (run and plain) or (self.passed and match.name == "ld"):
             self._compute_any(step, writes, guard)
             return
         sources = []
@@ -224,10 +228,10 @@ class Registers:
             else:
                 sources.append(self.value(each, bits))
         value = run(self._algebra, match, sources)
-        if guard is None and result.name not in self._lasts:
-            values[result.name] = value
+        if guard is None and writes[0] not in self._lasts:
+            values[writes[0]] = value
         else:
-            self.assign(result.name, value, guard)
+            self.assign(writes[0], value, guard)
 
     def _compute_any(self, step: Step, writes: Sequence[str], guard: Predicate | None) -> None:
         match, algebra = step.match, self._algebra

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, cached_property
 from heapq import heappop, heappush
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -48,7 +48,7 @@ def _inputs(match: Match, addressed: bool, follows_data: bool) -> tuple[bool, tu
     """Whether recording a step takes all that it reads, and which other operands it takes."""
     whole = addressed and (match.name == "ld" or (follows_data and match.name == "st"))
     positions = recorded_operands(match)
-    if addressed and match.name != "ld":
+    if addressed and not whole:
         positions += tuple(at for at, slot in enumerate(match.slots) if slot.shape is Shape.ADDRESS)
     return whole or match.name == "call", positions
 
@@ -90,8 +90,6 @@ class Slice:
         for at in sorted(recorded | computed):
             plans[block_of[at]].append((at, at in recorded, at in computed))
         self.size = sum(map(len, self.plans))
-        self._ordering = [[0] * (self.flow.exit + 1) for _ in range(2)]
-        self._count_ordering()
         self._meetings: dict[int, int | None] = {}
 
     def _is_followed(self, access: Access) -> bool:
@@ -201,14 +199,15 @@ class Slice:
                 raise TooComplex
         return controls
 
-    def _count_ordering(self) -> None:
+    @cached_property
+    def _ordering(self) -> list[list[int]]:
         """Running totals of the steps that order memory: all, and those in a loop."""
-        flow = self.flow
+        flow, counts = self.flow, [[0] * (self.flow.exit + 1) for _ in range(2)]
         for at, _ in self.unit.instructions("*orders", "call", "mbarrier.init"):
             block = flow.block_of[at]
-            self._ordering[0][block + 1] += 1
-            self._ordering[1][block + 1] += flow.loop[block] is not None
-        self._ordering = [list(accumulate(each)) for each in self._ordering]
+            counts[0][block + 1] += 1
+            counts[1][block + 1] += flow.loop[block] is not None
+        return [list(accumulate(each)) for each in counts]
 
     def orders_memory(self, first: int, stop: int, looped: bool = False) -> bool:
         """Whether a stretch of blocks may synchronise; if `looped`, within a loop."""

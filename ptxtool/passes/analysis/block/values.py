@@ -14,8 +14,10 @@ from ptxtool.ir import Variable
 
 WARP = 32
 FULL_WARP = 2**WARP - 1
+_MOST_KEPT = 1 << 20
+"""About how many numbers one kernel may leave to the next."""
 _SERIALS = count()
-_DIGITS = bytes.maketrans(b"\0\1", b"01")
+_DIGITS, _TRUTHS = bytes.maketrans(b"\0\1", b"01"), bytes.maketrans(b"01", b"\0\1")
 
 
 class Spread(IntEnum):
@@ -146,22 +148,42 @@ def lowest(threads: int) -> int:
     return (threads & -threads).bit_length() - 1
 
 
+class Tables:
+    """What has been worked out for blocks of one size. A module's kernels have much in common."""
+
+    def __init__(self) -> None:
+        self.distinct: dict[tuple[int, ...], Table] = {}
+        self.results: dict[object, Value] = {}
+        self.footprints: dict[tuple[Table | None, int, int], int] = {}
+        self.memo: dict[object, object] = {}
+
+    @property
+    def entries(self) -> int:
+        """How much it holds."""
+        return len(self.distinct) + len(self.results) + len(self.footprints) + len(self.memo)
+
+
 class Block:
     """The threads of a block. Its shape is `exact` if the kernel says so.
 
-    `work` counts what the tables have cost, in about the time of one step.
+    `work` counts what the tables have cost, in about the time of one step. What another kernel
+    has left in `shared` counts all the same, so that no trace depends on the order of the kernels.
     """
 
-    def __init__(self, shape: tuple[int, int, int], exact: bool, warps_known: bool) -> None:
+    def __init__(
+        self, shape: tuple[int, int, int], exact: bool, warps_known: bool, shared: dict[int, Tables]
+    ) -> None:
         self.shape, self.exact, self.warps_known = shape, exact, warps_known
         self.size = prod(shape)
         self.all: int = 2**self.size - 1
         self.warps = [FULL_WARP << first & self.all for first in range(0, self.size, WARP)]
         self.work = 0
         self.size_is_read = False
-        self.memo: dict[object, object] = {}
-        self.footprints: dict[tuple[Table | None, int, int], int] = {}
-        self._tables: dict[tuple[int, ...], Table] = {}
+        if self.size not in shared or shared[self.size].entries * self.size > _MOST_KEPT:
+            shared[self.size] = Tables()
+        kept = shared[self.size]
+        self.memo, self.footprints = kept.memo, kept.footprints
+        self._tables, self._results = kept.distinct, kept.results
         self._values: dict[object, Value] = {}
         self._holding: dict[object, int] = {}
         self._members: dict[int, list[int]] = {}
@@ -203,7 +225,11 @@ class Block:
         return self._values.get(key) or self._tabulate(key, function, left, right)
 
     def _tabulate(self, key: object, function: Callable[..., int], *operands: Value) -> Value:
-        found = self._values[key] = self.value(list(map(function, *map(self.numbers, operands))))
+        if found := self._results.get(key):
+            self.work += len(self.warps)
+        else:
+            found = self.value(list(map(function, *map(self.numbers, operands))))
+        self._values[key] = self._results[key] = found
         return found
 
     def holding(self, relation: Callable[[int, int], bool], value: Value, number: int) -> int:
@@ -234,7 +260,8 @@ class Block:
     def truths(self, threads: int) -> Value:
         """1 for these threads, and 0 for the others."""
         if threads not in self._values:
-            self._values[threads] = self.value([threads >> at & 1 for at in range(self.size)])
+            digits = f"{threads & self.all:0{self.size}b}".encode()
+            self._values[threads] = self.value(digits[::-1].translate(_TRUTHS))
         return self._values[threads]
 
     def members(self, threads: int) -> list[int]:
