@@ -151,8 +151,8 @@ class _Lifter:
                 arguments = [literal(each.type.name), *[literal(each.name)] * (each.name != "_")]
                 arguments += _keywords(space=each.space is ir.Space.REG and "reg")
                 if each.pointer:
-                    space, align = each.pointer.space, each.pointer.align
-                    arguments += _keywords(pointer=space.value, pointer_align=align)
+                    space, align, opaque = each.pointer
+                    arguments += _keywords(pointer=opaque or space.value, pointer_align=align)
                 target = f"{self._values.bind(each.name)} = " if bind else ""
                 self._call(f"{target}{owner}.{method}", *arguments, *_layout(each))
         for directive in node.directives:

@@ -132,6 +132,7 @@ class Module:
         space: str,
         type: str,
         *,
+        count: int | None = None,
         init: Initialiser | None = None,
         linkage: str | None = None,
         managed: bool = False,
@@ -141,13 +142,13 @@ class Module:
         """A variable at module scope: `global`, `const` or `shared`."""
         node = declarations.variable(name, space, type, layout)
         node.linkage, node.managed, node.unified = linkage_named(linkage), managed, unified
-        mentioned = [name]
+        node.count, mentioned = count, [name]
         if init is not None:
             node.initialiser = to_initialiser(init, self._unit.vet)
             mentioned += map(str, ir.leaves(node.initialiser))
         self._unit.check(node, self._unit.known(mentioned))
         self._unit.add(node)
-        return named(name, self._unit)
+        return named(name, self._unit if count is None else node)
 
     def alias(self, declared: Function, defined: Function) -> None:
         """Let a function that is only declared be another name for one that is defined."""

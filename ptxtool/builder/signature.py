@@ -44,7 +44,9 @@ class Signature:
     ) -> Value:
         """The next parameter. `pointer` is the state space that it points into, or `generic`."""
         node = self._variable(name, "param", len(self._node.parameters), space, type, layout)
-        if pointer or pointer_align:
+        if pointer in ("texref", "samplerref", "surfref"):
+            node.pointer = ir.Pointer(align=pointer_align, opaque=pointer)
+        elif pointer or pointer_align:
             node.pointer = ir.Pointer(declarations.space_named(pointer or "generic"), pointer_align)
         return self._append(self._node.parameters, node)
 

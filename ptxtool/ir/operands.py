@@ -8,17 +8,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from operator import attrgetter
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 from ptxtool.diagnostics.shown import Shown
-
-
-@cache
-def _key(kind: type) -> Callable[[object], object]:
-    names = [name for name in vars(kind)["__slots__"] if name != "text"]
-    return attrgetter("__class__", *names)
 
 
 class _Value(Shown):
@@ -29,13 +22,18 @@ class _Value(Shown):
     """
 
     __slots__ = ()
+    _key: ClassVar[attrgetter[object]]
+
+    def __init_subclass__(cls) -> None:
+        names = [name for name in vars(cls).get("__slots__", ()) if name != "text"]
+        cls._key = attrgetter("__class__", *names)
 
     def __eq__(self, other: object) -> bool:
-        key = _key(self.__class__)
-        return key(self) == key(other) if other.__class__ is self.__class__ else NotImplemented
+        same = other.__class__ is self.__class__
+        return self._key(self) == self._key(other) if same else NotImplemented
 
     def __hash__(self) -> int:
-        return hash(_key(self.__class__)(self))
+        return hash(self._key(self))
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -96,8 +96,9 @@ def _stop() -> None:
 def llvm_identity() -> str:
     """Changes whenever LLVM, or the way in which it is run, does."""
     spec = find_spec("llvmlite")
-    files = [Path(__file__).with_name("llvm_child.py"), *filter(None, [spec and spec.origin])]
-    return repr([(str(each), Path(each).stat().st_mtime_ns) for each in files])
+    files = [Path(__file__).with_name("llvm_child.py")]
+    files += [Path(spec.origin)] if spec and spec.origin else []
+    return repr([(str(each), each.stat().st_mtime_ns) for each in files])
 
 
 def run_llvm(text: str, cpu: str, features: str, *, optimise: bool, emit: Emit) -> bytes:

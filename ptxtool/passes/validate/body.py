@@ -35,6 +35,7 @@ from ptxtool.isa import Match, Mismatch, SpecialRegister
 from ptxtool.isa import rules as isa_rules
 from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
+from ptxtool.passes.validate.inline import fill_placeholders, guarded_body
 from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place, plain_parts
 from ptxtool.passes.validate.module import check_statement
 from ptxtool.passes.validate.module.rules import DIRECTIVE
@@ -255,7 +256,7 @@ class BodyChecker:
         operands = [each._replace(value=self._renamed(each.value)) for each in asm.operands]
         guard = asm.guard and self._renamed(asm.guard)
         assert guard is None or isinstance(guard, Name | Not)
-        body, values, bindings = list(asm.body), [], iter(outer)
+        values, bindings = [], iter(outer)
         self.open_scope()
         for index, operand in enumerate(asm.operands):
             value = operand.value
@@ -263,11 +264,7 @@ class BodyChecker:
                 value = Name(f"${index}", value.selector)
                 self.scopes.alias(value.name, binding)
             values.append(value)
-        if asm.guard:
-            end = Label("$asm.end", span=asm.span)
-            unless = asm.guard.operand if isinstance(asm.guard, Not) else Not(asm.guard)
-            body = [Instruction("bra", (Name(end.name),), unless, *asm.span), Block(body), end]
-        self._fill(body, replace(asm, operands=operands, guard=guard), values)
+        self._fill(guarded_body(asm), replace(asm, operands=operands, guard=guard), values)
 
     def _renamed(self, operand: Operand) -> Operand:
         def unique(leaf: Name | Placeholder) -> Operand:
@@ -281,11 +278,13 @@ class BodyChecker:
         written = instruction.operands
         guard: Operand | None = instruction.guard
         if frame.asm:
-            filled = self._fill_placeholders(instruction, frame.values)
-            if filled is None:
+            try:
+                written, guard = filled = fill_placeholders(instruction, frame.values)
+            except ValueError as error:
+                self._found.append(Diagnostic(isa_rules.OPERAND_KIND, instruction.span, str(error)))
                 self._routine.complete = False
                 return
-            written, guard = filled[:-1] if guard else filled, filled[-1] if guard else None
+            self._keep_alive.append(filled)
         kinds, operands = [], written
         self._saw_parameter = False
         for index, operand in enumerate(written):
@@ -317,30 +316,6 @@ class BodyChecker:
         else:
             self._found += result if isinstance(result, list) else []
             self._routine.complete = False
-
-    def _fill_placeholders(
-        self, instruction: Instruction, values: list[Operand]
-    ) -> tuple[Operand, ...] | None:
-        """The operands, then the guard if there is one, with their placeholders replaced."""
-
-        def value(leaf: Name | Placeholder) -> Operand:
-            if isinstance(leaf, Name):
-                return leaf
-            if leaf.index >= len(values):
-                raise ValueError(f"there is no operand `{leaf}`: this asm has {len(values)}")
-            found = values[leaf.index]
-            return (
-                Name(found.name, leaf.selector) if leaf.selector and type(found) is Name else found
-            )
-
-        parts = (*instruction.operands, *([instruction.guard] if instruction.guard else []))
-        try:
-            filled = tuple(substitute(part, value) for part in parts)
-        except ValueError as error:
-            self._found.append(Diagnostic(isa_rules.OPERAND_KIND, instruction.span, str(error)))
-            return None
-        self._keep_alive.append(filled)
-        return filled
 
     def _bind(
         self, operand: Operand, instruction: Instruction, index: int
