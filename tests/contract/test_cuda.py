@@ -83,6 +83,10 @@ TILE = "__shared__ unsigned tile[32]; "
         (kernel('asm("atom.add.u32 %0, [%1], 1;" : "=r"(x) : "l"(64ll));'), "asm-missing-volatile"),
         (kernel('asm("activemask.b32 %0;" : "=r"(x));'), "asm-missing-volatile"),
         (kernel('*p = 1; asm("ld.u32 %0, [%1];" : "=r"(x) : "l"(p));'), "asm-missing-memory"),
+        (
+            kernel('*p = 1; asm volatile("ld.u32 %0, [%1];" : "=r"(x) : "l"(p));'),
+            "asm-missing-memory",
+        ),
         (kernel("unsigned *r = p + x; put(1, r); y = *p;", WRAPPER), "asm-missing-memory"),
         (
             kernel(f'{TILE}tile[x] = 1; asm volatile("bar.sync 0;"); y = tile[y];'),
@@ -105,6 +109,9 @@ def test_a_hazard_compiles_and_its_fix_mends_it(cli, compiles, tmp_path, text, r
     "body",
     [
         f'asm("{PREDICATE}@c mov.u32 %0, 1; @!c mov.u32 %0, 2; }}" : "=r"(x) : "r"(y));',
+        f'asm("{PREDICATE}@c mov.u32 %0, %2; @!c mov.u32 %0, %1; }}" : "=r"(x) : "r"(y), "r"(*p));',
+        '*p = 1; __syncthreads(); asm volatile("ld.u32 %0, [%1];" : "=r"(x) : "l"(p));',
+        'asm volatile("st.u32 [%0], 1;" :: "l"(p)); __syncthreads(); x = *p;',
         'asm("add.f32 %0, %0, %0; // 50% }\\n" : "+r"(x));',
         'asm volatile("{"); asm volatile(".reg .u32 t; mov.u32 t, 1;");\n'
         'asm volatile("mov.u32 %0, t; }" : "=r"(x));',

@@ -86,15 +86,15 @@ def _addresses(bound: Bound, step: Step, access: Role) -> set[str]:
 
 def _reordered(step: Step, site: Site) -> Access | None:
     """An access that a barrier, fence or wait is there to hold back."""
-    body = site.body
+    near = site.near
     if step.match.name.startswith(("cp.", "mbarrier.")) and "wait" in step.match.name:
-        return site.after(body.accesses)
+        return site.after(near.accesses)
     synchronises = step.match.name.partition(".")[0] in _SYNCHRONISERS
-    if synchronises and site.before(body.accesses) and (after := site.after(body.accesses)):
+    if synchronises and site.before(near.accesses) and (after := site.after(near.accesses)):
         return after
     if "acquire" in step.match.flags:
-        return site.after(body.reads)
-    return site.before(body.writes) if "release" in step.match.flags else None
+        return site.after(near.reads)
+    return site.before(near.writes) if "release" in step.match.flags else None
 
 
 def _conflict(bound: Bound, step: Step, neighbours: Neighbours) -> Access | None:
@@ -102,13 +102,13 @@ def _conflict(bound: Bound, step: Step, neighbours: Neighbours) -> Access | None
     statement, effects = bound.statement, step.match.effects
     place = statement.routine, statement.keyword.start
     for site in neighbours.sites(*place, _addresses(bound, step, Role.OUT)):
-        found = site.first(site.body.first_access)
+        found = site.first(site.near.first_access)
         if found := found or (_reordered(step, site) if Effect.ORDERS in effects else None):
             return found
-    if statement.volatile or "nc" in step.match.flags:
+    if "nc" in step.match.flags:
         return None
     for site in neighbours.sites(*place, _addresses(bound, step, Role.IN)):
-        if found := site.before([site.first(site.body.first_write)]):
+        if found := site.before([site.first(site.near.first_write)]):
             return found
     return None
 

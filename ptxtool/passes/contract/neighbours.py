@@ -16,6 +16,7 @@ _MOST_TOKENS = 200
 _MOST_CALLERS = 20
 _MOST_ORIGINS = 100
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
+_FENCES = ("__syncthreads", "__syncwarp", "__threadfence", "__threadfence_block")
 _LEADS = ("return", "else", "do")
 
 
@@ -49,6 +50,16 @@ def _until(tokens: list[Token], start: int, stops: tuple[str, ...]) -> list[Toke
     return taken
 
 
+class Stretch(NamedTuple):
+    """The accesses between two of the compiler's own barriers."""
+
+    accesses: list[Access]
+    reads: list[Access]
+    writes: list[Access]
+    first_access: dict[str, Access]
+    first_write: dict[str, Access]
+
+
 class Body:
     """One function's accesses and assignments."""
 
@@ -61,10 +72,26 @@ class Body:
             if token.kind == "word":
                 self._read(index, texts[index], texts[index + 1], texts[index + 3])
         self.accessed = {each.token.text for each in self.accesses}
-        self.reads = [each for each in self.accesses if not each.writes]
-        self.writes = [each for each in self.accesses if each.writes]
-        self.first_access = self._firsts(self.accesses)
-        self.first_write = self._firsts(self.writes)
+        self._fences = [token.start for token in routine.tokens if token.text in _FENCES]
+        self._stretches: dict[int, Stretch] = {}
+
+    def stretch(self, offset: int) -> Stretch:
+        """The accesses around a place, up to the calls that the compiler moves none across."""
+        index = bisect(self._fences, offset)
+        if index not in self._stretches:
+            bounds = [
+                bisect(self.accesses, each, key=_start)
+                for each in self._fences[max(0, index - 1) : index + 1]
+            ]
+            first = bounds[0] if index else 0
+            near = self.accesses[first : bounds[-1] if index < len(self._fences) else None]
+            reads, writes = (
+                [each for each in near if each.writes is kind] for kind in (False, True)
+            )
+            self._stretches[index] = Stretch(
+                near, reads, writes, self._firsts(near), self._firsts(writes)
+            )
+        return self._stretches[index]
 
     def _read(self, index: int, earlier: str, before: str, after: str) -> None:
         token = self._tokens[index]
@@ -111,6 +138,11 @@ class Site(NamedTuple):
     body: Body
     offset: int
     origins: set[str]
+
+    @property
+    def near(self) -> Stretch:
+        """The accesses that the compiler could move across the statement."""
+        return self.body.stretch(self.offset)
 
     def aliases(self, name: str) -> bool:
         """Whether a name is an origin, or is made from one that is accessed."""

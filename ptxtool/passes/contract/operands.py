@@ -24,14 +24,20 @@ class _Use(NamedTuple):
 class _State(NamedTuple):
     """The operands written on every path here (alone, or with a guard), and on some path.
 
-    With each of the latter goes the operand that it is a plain copy of, if any.
+    With each of the latter go the operand that it is a plain copy of, and the guard under which it
+    is not written.
     """
 
     surely: frozenset[int | tuple[int, ir.Operand]] = frozenset()
-    maybe: frozenset[tuple[int, int | None]] = frozenset()
+    maybe: frozenset[tuple[int, int | None, ir.Operand | None]] = frozenset()
 
     def has(self, operand: int, guard: ir.Operand | None) -> bool:
         return operand in self.surely or (operand, guard) in self.surely
+
+    def spoilers(self, read: int, guard: ir.Operand | None) -> set[int]:
+        """The operands whose writes would change `read` here, were they one register."""
+        live = ((o, copied) for o, copied, unless in self.maybe if guard is None or unless != guard)
+        return {operand for operand, copied in live if copied != read}
 
 
 def _uses(step: Step) -> Iterator[_Use]:
@@ -51,12 +57,12 @@ def _uses(step: Step) -> Iterator[_Use]:
 def _after(step: Step, uses: list[_Use], state: _State) -> _State:
     surely, guard = set(state.surely), step.guard
     written = {use.operand for use in uses if Role.OUT in use.role}
+    opposite = guard and (guard.operand if isinstance(guard, ir.Not) else ir.Not(guard))
     for operand in written:
-        opposite = guard and (guard.operand if isinstance(guard, ir.Not) else ir.Not(guard))
         surely.add(operand if guard is None or (operand, opposite) in surely else (operand, guard))
     last = step.instruction.operands[-1] if step.match.name == "mov" else None
     copied = last.index if isinstance(last, ir.Placeholder) and len(written) == 1 else None
-    return _State(frozenset(surely), state.maybe | {(operand, copied) for operand in written})
+    return _State(frozenset(surely), state.maybe | {(each, copied, opposite) for each in written})
 
 
 def _successors(bound: Bound, index: int) -> Iterator[int]:
@@ -108,13 +114,11 @@ def check_operands(bound: Bound) -> Iterator[Diagnostic]:
             elif Role.OUT in use.role and not (binding.output or binding.constraint.isdecimal()):
                 found.setdefault(use.operand, _written_input(use, binding))
             elif read and not binding.output and not binding.constraint.isdecimal():
-                for early in sorted(
-                    {o for o, copied in state.maybe if copied != use.operand} & blank
-                ):
+                for early in sorted(state.spoilers(use.operand, steps[index].guard) & blank):
                     if "&" not in bindings[early].constraint and _could_share(bound, early, use):
                         found.setdefault(early, _early_write(bound, uses, early, use))
     if end := states.get(len(steps)):
-        for operand in sorted(blank & {operand for operand, _ in end.maybe} - end.surely):
+        for operand in sorted(blank & {operand for operand, _, _ in end.maybe} - end.surely):
             found[operand] = _sometimes_written(uses, operand, bindings[operand])
     return iter(found.values())
 

@@ -195,7 +195,8 @@ MISSING_MEMORY = Rule(
     """A statement that touches or orders memory which nearby C++ uses too, without `"memory"`.
 
 The compiler may keep a value in a register across it, or move an access past it. The C++ is looked
-for in the same function, and in its callers in the file. `--fix` adds the clobber.
+for in the same function and in its callers in the file, as far as the nearest `__syncthreads()`.
+`--fix` adds the clobber.
 
 Example:
 
