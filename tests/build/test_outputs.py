@@ -68,6 +68,14 @@ def test_linking(report, cuobjdump, assemble, backend, helper):
 
 
 @BACKENDS
+def test_python_kernels_link_with_ptx(report, cuobjdump, root, backend):
+    inputs = [root / "examples" / "vector_add.py", "caller.ptx", "twice.ptx"]
+    report(*inputs, "--arch", "sm_90", "--backend", backend, "-o", "all.cubin")
+    entries = re.findall(r"(?m)^FUNC .*ENTRY +(\w+)$", cuobjdump("-symbols", "all.cubin"))
+    assert sorted(entries) == ["caller", "vector_add"]
+
+
+@BACKENDS
 def test_relocatable_output_links_later(report, cuobjdump, backend):
     report("caller.ptx", "saxpy.ptx", "-c", "-o", "both.cubin", "--backend", backend)
     assert re.search(r"U +twice", cuobjdump("-symbols", "both.cubin"))

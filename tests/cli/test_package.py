@@ -71,8 +71,8 @@ def test_pre_commit_stops_a_bad_commit(root, work, tmp_path, good, bad):
     git("init")
     subprocess.run([sys.executable, "-m", "pre_commit", "install"], env=env, check=True)
 
-    def commit(text):
-        Path("k.ptx").write_text(text)
+    def commit(text, name="k.ptx"):
+        Path(name).write_text(text)
         git("add", ".")
         return git("commit", "-m", "kernel")
 
@@ -82,6 +82,12 @@ def test_pre_commit_stops_a_bad_commit(root, work, tmp_path, good, bad):
     assert (untidy.returncode, "files were modified" in untidy.stdout) == (1, True), untidy.stdout
     accepted = commit(Path("k.ptx").read_text())
     assert accepted.returncode == 0, accepted.stdout
+    python = 'from ptxtool import kernel, ptx\n@kernel\ndef k():\n    ptx("bar.sync")(1)\n'
+    cuda = '__global__ void k() { asm volatile("bar.sync 1;" ::: "memory"); }\n'
+    for name, text in (("k.py", python), ("k.cu", cuda)):
+        refused = commit(text.replace("1", "16"), name)
+        assert (refused.returncode, "constant-range" in refused.stdout) == (1, True), refused.stdout
+        assert commit(text, name).returncode == 0
     installed = " ".join(path.name for path in (tmp_path / "hooks").rglob("*.dist-info"))
     assert "lark" in installed
     assert not re.search("nvidia|cuda|llvmlite|numpy", installed)
