@@ -27,6 +27,7 @@ from ptxtool.ir.nodes import (
     Tuning,
     Variable,
     VersionDirective,
+    negated,
     walk,
 )
 from ptxtool.ir.operands import (
@@ -108,6 +109,7 @@ __all__ = [
     "Version",
     "VersionDirective",
     "leaves",
+    "negated",
     "substitute",
     "walk",
 ]

@@ -27,6 +27,11 @@ Guard: TypeAlias = Name | Placeholder | Not
 """The `p` or `!p` of `@p`."""
 
 
+def negated(guard: Guard) -> Guard:
+    """`!p` for `p`, and `p` for `!p`."""
+    return guard.operand if isinstance(guard, Not) else Not(guard)
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Instruction(Shown):
     """`@guard spelling operands;`, where the spelling is the opcode with all its modifiers.

@@ -9,8 +9,9 @@ from typing import cast
 
 from ptxtool.diagnostics import Span
 from ptxtool.ir import nodes
+from ptxtool.ir.inline import fill_placeholders, under_guard
 from ptxtool.ir.nodes import Comment, Function, Instruction, Module, Statement, Variable
-from ptxtool.ir.operands import Name, Not, Operand, Placeholder, Vector, substitute
+from ptxtool.ir.operands import Operand, Vector
 from ptxtool.ir.types import Space
 
 _INDENT = "    "
@@ -197,33 +198,22 @@ def _instruction(instruction: Instruction) -> str:
 
 def _expanded(asm: nodes.InlineAsm) -> list[Statement]:
     """An inline asm statement's body with its operands in place, and a branch for its guard."""
-
-    def bind(leaf: Name | Placeholder) -> Operand:
-        if isinstance(leaf, Name) or leaf.index >= len(asm.operands):
-            return leaf
-        value = asm.operands[leaf.index].value
-        return (
-            Name(value.name, leaf.selector) if leaf.selector and isinstance(value, Name) else value
-        )
-
+    values = [each.value for each in asm.operands]
     body: list[Statement] = []
     work = [(asm.body, body)]
     while work:
         statements, copies = work.pop()
         for statement in statements:
             if isinstance(statement, Instruction):
-                operands = tuple(substitute(each, bind) for each in statement.operands)
-                guard = statement.guard and cast(nodes.Guard, substitute(statement.guard, bind))
-                statement = replace(statement, operands=operands, guard=guard)
+                operands, guard = fill_placeholders(statement, values, strict=False)
+                statement = replace(
+                    statement, operands=operands, guard=cast(nodes.Guard | None, guard)
+                )
             elif isinstance(statement, nodes.Block):
                 inner, statement = statement.body, replace(statement, body=[])
                 work.append((inner, statement.body))
             copies.append(statement)
-    if asm.guard is None:
-        return body
-    opposite = asm.guard.operand if isinstance(asm.guard, Not) else Not(asm.guard)
-    skip = Instruction("bra", (Name("$asm_end"),), opposite)
-    return [skip, nodes.Block(body), nodes.Label("$asm_end")]
+    return under_guard(asm, body, "$asm_end")
 
 
 def _unified(identifier: tuple[int, int]) -> str:

@@ -57,7 +57,7 @@ def _uses(step: Step) -> Iterator[_Use]:
 def _after(step: Step, uses: list[_Use], state: _State) -> _State:
     surely, guard = set(state.surely), step.guard
     written = {use.operand for use in uses if Role.OUT in use.role}
-    opposite = guard and (guard.operand if isinstance(guard, ir.Not) else ir.Not(guard))
+    opposite = guard and ir.negated(guard)
     for operand in written:
         surely.add(operand if guard is None or (operand, opposite) in surely else (operand, guard))
     last = step.instruction.operands[-1] if step.match.name == "mov" else None

@@ -31,11 +31,11 @@ from ptxtool.ir import (
     places,
     substitute,
 )
+from ptxtool.ir.inline import fill_placeholders, under_guard
 from ptxtool.isa import Match, Mismatch, SpecialRegister
 from ptxtool.isa import rules as isa_rules
 from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
-from ptxtool.passes.validate.inline import fill_placeholders, guarded_body
 from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place, plain_parts
 from ptxtool.passes.validate.module import check_statement
 from ptxtool.passes.validate.module.rules import DIRECTIVE
@@ -264,7 +264,8 @@ class BodyChecker:
                 value = Name(f"${index}", value.selector)
                 self.scopes.alias(value.name, binding)
             values.append(value)
-        self._fill(guarded_body(asm), replace(asm, operands=operands, guard=guard), values)
+        body = under_guard(asm, asm.body, "$asm.end")  # No label in PTX can have this name.
+        self._fill(body, replace(asm, operands=operands, guard=guard), values)
 
     def _renamed(self, operand: Operand) -> Operand:
         def unique(leaf: Name | Placeholder) -> Operand:
@@ -279,7 +280,7 @@ class BodyChecker:
         guard: Operand | None = instruction.guard
         if frame.asm:
             try:
-                written, guard = filled = fill_placeholders(instruction, frame.values)
+                written, guard = filled = fill_placeholders(instruction, frame.values, strict=True)
             except ValueError as error:
                 self._found.append(Diagnostic(isa_rules.OPERAND_KIND, instruction.span, str(error)))
                 self._routine.complete = False
