@@ -10,8 +10,11 @@ from ptxtool.parser import rules
 from ptxtool.parser.actions import Actions
 from ptxtool.parser.lexer import END, Token, starts_line, token_at
 from ptxtool.parser.limits import MAX_DEPTH, MAX_ERRORS, MAX_NESTING
-from ptxtool.parser.runs import Runs
+from ptxtool.parser.runs.lists import Runs
 from ptxtool.parser.tables import DEFAULTS, LISTS, REDUCTIONS, STARTS, STATES, Reduction
+
+_HIGHEST = 2 * MAX_NESTING + 3
+"""The stack's height in the deepest scope that is allowed."""
 
 
 class _StopError(Exception):
@@ -56,7 +59,7 @@ class Driver:
         if state in LISTS:
             self._between_statements(LISTS[state])
         token = self.lookahead = self.lookahead or self._next_token()
-        moves = STATES[state]
+        moves = STATES[self.states[-1]]
         move = moves.get(token.kind) or moves.get(token.fallback)
         if token.kind == END and len(self.states) == 2:
             return True
@@ -93,14 +96,28 @@ class Driver:
         if self.actions.comments:
             statements += self.actions.comments
             self.actions.comments = []
-        if runs := self.runs:
-            read = (
-                runs.body if kind == "body" else runs.module if kind == "module" else runs.contents
-            )
-            self.position = read(self.position, statements)
         self.began, self.actions.spoilt = self.position, False
-        if self.height > 2 * MAX_NESTING + 3:
+        if self.height > _HIGHEST:
             self._stop(f"scopes are nested more than {MAX_NESTING:,} deep")
+        if self.runs:
+            self._run(self.runs, kind, statements)
+
+    def _run(self, runs: Runs, kind: str, statements: list[ir.Statement]) -> None:
+        """Let the fast path read on, and put what it leaves open on the stack."""
+        if kind == "body":
+            end = runs.body(self.position, statements, (_HIGHEST - self.height) // 2)
+        else:
+            end = (runs.module if kind == "module" else runs.contents)(self.position, statements)
+        self.position = self.began = end
+        for symbol, value, start in runs.opened:
+            self.states.append(STATES[self.states[-1]][symbol])
+            self.values.append(value)
+            self.starts.append(start)
+            if kind == "body":
+                self.height = len(self.states)
+            else:
+                self.began, self.actions.end = start, end
+        runs.opened.clear()
 
     def _shift(self, state: int, token: Token) -> None:
         self.states.append(state)
