@@ -46,7 +46,6 @@ class Function(Signature):
         self._scopes = [_Scope(node.body or [])]
         node.body = None if node.body is None else self._scopes[0].body
         self._vetted: set[Value] = set()
-        self._refused: list[ir.Statement] = []
         self._tail: list[ir.Statement] = []
         self._serial = 0
 
@@ -89,7 +88,6 @@ class Function(Signature):
             raise TypeError(f"`{self._node.name}` is only declared, and has no body")
         self._checker.feed([statement])
         if self._found or self._unit.instructions.shortfalls:
-            self._refused.append(statement)  # The checker knows its operands by identity.
             self._raise_found()
         body = self._scopes[-1].body
         body.insert(len(body) - len(self._tail) * (len(self._scopes) == 1), statement)
@@ -185,7 +183,10 @@ class Function(Signature):
         """An instruction. A tuple is a vector, and a list is an address: `[base + 4]`."""
         made = tuple([to_operand(each, self._vet) for each in operands])
         if unified:
-            made = tuple(replace(m, suffix="unified") if type(m) is ir.Address else m for m in made)
+            made = tuple(
+                ir.Address(m.base, m.offset, m.rest, "unified") if type(m) is ir.Address else m
+                for m in made
+            )
         self._add(ir.Instruction(spelling, made, self._guard(guard)))
 
     def _guard(self, guard: Value | None) -> ir.Name | ir.Not | None:

@@ -129,7 +129,8 @@ class Operands:
             view = memory.in_space(self.code, value, slot.space, self.spelling)
             if "nooffset" in slot.allows or slot.rest:
                 view = replace(view, base=memory.start_of(self.code, view), offset=0)
-            return replace(memory.address(view), rest=rest)
+            start = memory.address(view)
+            return Address(start.base, start.offset, rest)
         if isinstance(value, int):
             value = coerce(self.code, value, slot.type or _address_type(slot.space))
         if not isinstance(value, Value):

@@ -7,26 +7,26 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import ClassVar, TypeAlias
 
-from ptxtool.diagnostics.shown import Shown
 
-
-class _Value(Shown):
+class _Value:
     """Equal to another of its class with the same fields, however a constant was spelt.
 
-    Never change one. Frozen dataclasses would enforce that, but take several times as long both
-    to define and to make, and `check` does both on every run.
+    Never change one. These are not dataclasses, which are slow to define, because `check` defines
+    them on every run.
     """
 
-    __slots__ = ()
+    __slots__ = ("outline",)
+    outline: str
+    """Two operands share it only if they differ in nothing but the values of their constants."""
+    _fields: ClassVar[tuple[str, ...]]
     _key: ClassVar[attrgetter[object]]
 
     def __init_subclass__(cls) -> None:
-        names = [name for name in vars(cls).get("__slots__", ()) if name != "text"]
-        cls._key = attrgetter("__class__", *names)
+        cls._fields = cls.__slots__
+        cls._key = attrgetter("__class__", *[name for name in cls._fields if name != "text"])
 
     def __eq__(self, other: object) -> bool:
         same = other.__class__ is self.__class__
@@ -35,55 +35,79 @@ class _Value(Shown):
     def __hash__(self) -> int:
         return hash(self._key(self))
 
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={getattr(self, name)!r}" for name in self._fields)
+        return f"{type(self).__name__}({fields})"
 
-@dataclass(slots=True, eq=False, repr=False)
+
+def _outlines(operands: tuple[Operand, ...]) -> str:
+    return ",".join([each.outline for each in operands])
+
+
 class Name(_Value):
     """A register, variable, function or label. `%tid.x` has the selector `x`."""
 
-    name: str
-    selector: str | None = None
+    __slots__ = __match_args__ = ("name", "selector")
+
+    def __init__(self, name: str, selector: str | None = None) -> None:
+        self.name = name
+        self.selector = selector
+        self.outline = f"{name} {selector}" if selector else name
 
     def __str__(self) -> str:
         return f"{self.name}.{self.selector}" if self.selector else self.name
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Sink(_Value):
     """`_`: a result that is thrown away."""
+
+    __slots__ = __match_args__ = ()
+
+    def __init__(self) -> None:
+        self.outline = "_"
 
     def __str__(self) -> str:
         return "_"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Placeholder(_Value):
     """The operand with this index of the enclosing inline asm statement."""
 
-    index: int
-    selector: str | None = None
+    __slots__ = __match_args__ = ("index", "selector")
+
+    def __init__(self, index: int, selector: str | None = None) -> None:
+        self.index = index
+        self.selector = selector
+        self.outline = f"${index}?{selector}"
 
     def __str__(self) -> str:
         return f"${self.index}.{self.selector}" if self.selector else f"${self.index}"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Integer(_Value):
     """An integer literal or constant expression, folded to 64 bits; `text` is how it was spelt."""
 
-    value: int
-    text: str = ""
+    __slots__ = __match_args__ = ("value", "text")
+
+    def __init__(self, value: int, text: str = "") -> None:
+        self.value = value
+        self.text = text
+        self.outline = "0"
 
     def __str__(self) -> str:
         return self.text or str(self.value)
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Real(_Value):
     """A floating-point constant as IEEE bits: `width` is 32 for `0f...`, else 64."""
 
-    bits: int
-    width: int = 64
-    text: str = ""
+    __slots__ = __match_args__ = ("bits", "width", "text")
+
+    def __init__(self, bits: int, width: int = 64, text: str = "") -> None:
+        self.bits = bits
+        self.width = width
+        self.text = text
+        self.outline = "0f" if width == 32 else "0d"
 
     @classmethod
     def of(cls, value: float, width: int = 64, text: str = "") -> Real:
@@ -104,39 +128,55 @@ class Real(_Value):
         return self.text or (f"0f{self.bits:08X}" if self.width == 32 else f"0d{self.bits:016X}")
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Offset(_Value):
     """`name+8`: a symbol's address, or a register, plus a constant."""
 
-    base: Name | Placeholder
-    offset: Integer
+    __slots__ = __match_args__ = ("base", "offset")
+
+    def __init__(self, base: Name | Placeholder, offset: Integer) -> None:
+        self.base = base
+        self.offset = offset
+        self.outline = f"{base.outline}+0"
 
     def __str__(self) -> str:
         return f"{self.base}+{self.offset}"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Element(_Value):
     """`array[index]`: the index counts elements, and is a constant, a register or an `Offset`."""
 
-    base: Name
-    index: Operand
+    __slots__ = __match_args__ = ("base", "index")
+
+    def __init__(self, base: Name, index: Operand) -> None:
+        self.base = base
+        self.index = index
+        self.outline = f"{base.outline}[{index.outline}]"
 
     def __str__(self) -> str:
         return f"{self.base}[{self.index}]"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Address(_Value):
     """`[base+offset]`. `rest` is what follows commas, as in `[texture, sampler, {x, y}]`.
 
     The offset is a placeholder only in inline asm. `suffix` is `unified` in `[a].unified`.
     """
 
-    base: Name | Integer | Placeholder
-    offset: Integer | Placeholder | None = None
-    rest: tuple[Operand, ...] = ()
-    suffix: str | None = None
+    __slots__ = __match_args__ = ("base", "offset", "rest", "suffix")
+
+    def __init__(
+        self,
+        base: Name | Integer | Placeholder,
+        offset: Integer | Placeholder | None = None,
+        rest: tuple[Operand, ...] = (),
+        suffix: str | None = None,
+    ) -> None:
+        self.base = base
+        self.offset = offset
+        self.rest = rest
+        self.suffix = suffix
+        first = f"{base.outline}+{offset.outline}" if offset else base.outline
+        self.outline = f"[{first},{_outlines(rest)}]{suffix}" if rest or suffix else f"[{first}]"
 
     @property
     def displacement(self) -> int:
@@ -149,85 +189,109 @@ class Address(_Value):
         return f"{text}.{self.suffix}" if self.suffix else text
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Vector(_Value):
     """`{a, b}`: a vector, a fragment, or a list in an initialiser."""
 
-    items: tuple[Operand, ...]
+    __slots__ = __match_args__ = ("items",)
+
+    def __init__(self, items: tuple[Operand, ...]) -> None:
+        self.items = items
+        self.outline = f"{{{_outlines(items)}}}"
 
     def __str__(self) -> str:
         return "{" + ", ".join(map(str, self.items)) + "}"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Arguments(_Value):
     """`(a, b)`: the results or the arguments of a call."""
 
-    items: tuple[Operand, ...]
+    __slots__ = __match_args__ = ("items",)
+
+    def __init__(self, items: tuple[Operand, ...]) -> None:
+        self.items = items
+        self.outline = f"({_outlines(items)})"
 
     def __str__(self) -> str:
         return "(" + ", ".join(map(str, self.items)) + ")"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Pair(_Value):
     """`d|p`: two destinations."""
 
-    first: Operand
-    second: Operand
+    __slots__ = __match_args__ = ("first", "second")
+
+    def __init__(self, first: Operand, second: Operand) -> None:
+        self.first = first
+        self.second = second
+        self.outline = f"{first.outline}|{second.outline}"
 
     def __str__(self) -> str:
         return f"{self.first}|{self.second}"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Not(_Value):
     """`!p`: a negated predicate."""
 
-    operand: Name | Placeholder
+    __slots__ = __match_args__ = ("operand",)
+
+    def __init__(self, operand: Name | Placeholder) -> None:
+        self.operand = operand
+        self.outline = f"!{operand.outline}"
 
     def __str__(self) -> str:
         return f"!{self.operand}"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Minus(_Value):
     """`-a`: a negated register, which only `vmad` takes."""
 
-    operand: Name | Placeholder
+    __slots__ = __match_args__ = ("operand",)
+
+    def __init__(self, operand: Name | Placeholder) -> None:
+        self.operand = operand
+        self.outline = f"-{operand.outline}"
 
     def __str__(self) -> str:
         return f"-{self.operand}"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Generic(_Value):
     """`generic(name)+offset`: a variable's generic address, in an initialiser."""
 
-    base: Name
-    offset: Integer | None = None
+    __slots__ = __match_args__ = ("base", "offset")
+
+    def __init__(self, base: Name, offset: Integer | None = None) -> None:
+        self.base = base
+        self.offset = offset
+        self.outline = f"generic({base.outline})" + ("+0" if offset else "")
 
     def __str__(self) -> str:
         return f"generic({self.base})" + ("" if self.offset is None else f"+{self.offset}")
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Masked(_Value):
     """`0xFF00(value)`: one byte of an address or integer, in an initialiser."""
 
-    mask: Integer
-    operand: Operand
+    __slots__ = __match_args__ = ("mask", "operand")
+
+    def __init__(self, mask: Integer, operand: Operand) -> None:
+        self.mask = mask
+        self.operand = operand
+        self.outline = f"{mask.value}({operand.outline})"
 
     def __str__(self) -> str:
         return f"{self.mask}({self.operand})"
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class Setting(_Value):
     """`filter_mode = nearest`: a field in the initialiser of a texture, sampler or surface."""
 
-    field: str
-    value: Operand
+    __slots__ = __match_args__ = ("field", "value")
+
+    def __init__(self, field: str, value: Operand) -> None:
+        self.field = field
+        self.value = value
+        self.outline = f"{field} = {value}"
 
     def __str__(self) -> str:
         return f"{self.field} = {self.value}"
@@ -255,26 +319,30 @@ Operand: TypeAlias = (
 
 def leaves(operand: Operand) -> Iterator[Name | Placeholder]:
     """Every name and placeholder in an operand, left to right."""
-    match operand:
-        case Name() | Placeholder():
-            yield operand
-        case Offset() | Generic():
-            yield operand.base
-        case Not() | Minus() | Masked():
-            yield from leaves(operand.operand)
-        case _:
-            for part in _parts(operand):
-                yield from leaves(part)
+    if type(operand) is Name or type(operand) is Placeholder:
+        yield operand
+        return
+    for part in parts(operand):
+        if type(part) is Name:
+            yield part
+        else:
+            yield from leaves(part)
 
 
-def _parts(operand: Operand) -> tuple[Operand, ...]:
+def parts(operand: Operand) -> tuple[Operand, ...]:
+    """The operands directly inside one. A setting's value is a mere word, and is not among them."""
     match operand:
-        case Vector(items) | Arguments(items):
-            return items
-        case Address(base, offset, rest):
-            return (base, *rest) if offset is None else (base, offset, *rest)
-        case Pair(first, second) | Element(first, second):
+        case Address():
+            start = (operand.base, operand.offset) if operand.offset else (operand.base,)
+            return start + operand.rest
+        case Vector() | Arguments():
+            return operand.items
+        case Pair(first, second) | Element(first, second) | Offset(first, second):
             return first, second
+        case Not() | Minus() | Masked():
+            return (operand.operand,)
+        case Generic():
+            return (operand.base,)
     return ()
 
 
@@ -286,8 +354,8 @@ def substitute(operand: Operand, new: Callable[[Name | Placeholder], Operand]) -
     match operand:
         case Name() | Placeholder():
             return new(operand)
-        case Vector(items) | Arguments(items):
-            return type(operand)(tuple(substitute(item, new) for item in items))
+        case Vector() | Arguments():
+            return type(operand)(tuple([substitute(item, new) for item in operand.items]))
         case Pair(first, second):
             return Pair(substitute(first, new), substitute(second, new))
         case Masked(mask, inner):

@@ -23,7 +23,7 @@ class Option(NamedTuple):
 
     def has_target(self, target: Target) -> bool:
         """Whether the target will do."""
-        return not self.targets or any(target.has(each) for each in self.targets)
+        return not self.targets or any(map(target.has, self.targets))
 
     def __str__(self) -> str:
         version = [f"ptx {self.version}"] * (self.version > Version(1, 0))
@@ -41,8 +41,10 @@ class Need(NamedTuple):
     def met(self, version: Version, target: Target) -> bool:
         """Whether a module with this header may use the feature."""
         version = _ALIASES.get(version, version)
-        reached = any(version >= o.version and o.has_target(target) for o in self.options)
-        return reached != self.removed
+        for option in self.options:
+            if version >= option.version and option.has_target(target):
+                return not self.removed
+        return self.removed
 
     def __str__(self) -> str:
         return ("removed in " if self.removed else "") + " or ".join(map(str, self.options))

@@ -40,9 +40,8 @@ def checked_together(lines: Sequence[str], frame: Frame) -> Iterator[str]:
     for parameter in kernel.parameters:
         checker.declare(parameter)
     checker.feed(kernel.body)
-    # The checker knows operands by their identity, so all must outlive it.
-    parsed = [parse_statements(Source("line.ptx", line)) for line in lines]
-    for line, (statements, syntax) in zip(lines, parsed, strict=True):
+    for line in lines:
+        statements, syntax = parse_statements(Source("line.ptx", line))
         found.clear()
         routine.steps.clear()
         routine.complete = True

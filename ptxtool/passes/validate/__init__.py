@@ -40,7 +40,7 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
         for name in routine.symbols.keys() & program.symbols.keys():
             if not _is_definition(routine.symbols[name]):
                 routine.symbols[name] = program.symbols[name]
-    if "texture" in instructions.families():
+    if "texture" in instructions.families:
         from ptxtool.passes.validate.textures import check_samplers
 
         found += check_samplers(program)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from ptxtool.diagnostics import Diagnostic, Span
 from ptxtool.ir import (
@@ -26,7 +25,6 @@ from ptxtool.ir import (
     Statement,
     TargetList,
     Variable,
-    Vector,
     leaves,
     places,
     substitute,
@@ -36,24 +34,22 @@ from ptxtool.isa import Match, Mismatch, SpecialRegister
 from ptxtool.isa import rules as isa_rules
 from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
-from ptxtool.passes.validate.instructions import InstructionChecker, kind_of, place, plain_parts
+from ptxtool.passes.validate.instructions import END, RESOLVED, InstructionChecker, place
+from ptxtool.passes.validate.kinds import PARAMETER, REPORTED, RESPELT, UNDECLARED, Kinds
 from ptxtool.passes.validate.module import check_statement
 from ptxtool.passes.validate.module.rules import DIRECTIVE
 from ptxtool.passes.validate.names import Undeclared, duplicate
-from ptxtool.passes.validate.parameters import check_parameter_use, is_parameter
+from ptxtool.passes.validate.parameters import check_parameter_use
 from ptxtool.passes.validate.scopes import Declaration, Scopes
 
 _GUARD = -1
 """The guard's index among an instruction's operands."""
 
+_PREDICATES: set[int | None] = set()
+"""The kinds of operand that have been found fit to be a guard."""
 
-class _Frame(NamedTuple):
-    """An open scope. `remembered` lists the operands whose meaning ends with it."""
-
-    statements: Iterator[Statement]
-    remembered: list[int]
-    asm: InlineAsm | None
-    values: list[Operand]
+_Frame = tuple[Iterator[Statement], InlineAsm | None, list[Operand]]
+"""An open scope: what is left of it, and the inline asm that it is in, with its operands."""
 
 
 class BodyChecker:
@@ -69,22 +65,15 @@ class BodyChecker:
         self._routine = Routine(function)
         self._instructions = instructions
         self._found = found
-        self._outer = program.symbols
-        self._parts = instructions.parts
         self.scopes = Scopes(program, self._routine)
+        self._kinds = Kinds(program, self._routine, self.scopes, self._is_usable)
         self._undeclared = Undeclared(
             program.module, function, self.scopes, instructions.undeclared
         )
         self._frames: list[_Frame] = []
         self._labels: dict[Label, str | None] = {}
         self._loc: Loc | None = None
-        self._saw_parameter = False
         self.parameter_steps: list[Step] = []
-        # The parser shares equal operands, so these are keyed by identity, which is quick.
-        self._kinds: dict[int, int] = {}
-        self._guards: dict[int, Name | Not] = {}
-        self._sorts: dict[object, int] = {}
-        self._keep_alive: list[object] = []
 
     def run(self) -> Routine:
         """Check the whole body."""
@@ -100,13 +89,13 @@ class BodyChecker:
     def open_scope(self) -> None:
         """Begin a scope, for `feed` to fill."""
         self.scopes.enter()
-        self._frames.append(_Frame(iter(()), [], None, []))
+        self._kinds.enter()
+        self._frames.append((iter(()), None, []))
 
     def close_scope(self) -> None:
         """End the innermost scope."""
-        for key in self._frames.pop().remembered:
-            self._kinds.pop(key, None)
-            self._guards.pop(key, None)
+        self._frames.pop()
+        self._kinds.leave()
         self.scopes.leave()
 
     def feed(self, body: list[Statement]) -> None:
@@ -123,120 +112,78 @@ class BodyChecker:
 
     def _fill(self, body: list[Statement], asm: InlineAsm | None, values: list[Operand]) -> None:
         """Give the innermost scope its statements, and its labels if they hide no variable."""
-        self._frames[-1] = _Frame(iter(body), self._frames[-1].remembered, asm, values)
+        self._frames[-1] = iter(body), asm, values
         for label in [each for each in body if type(each) is Label and each not in self._labels]:
-            if isinstance(self.scopes.lookup(label.name), Label | None):
+            if (other := self.scopes.lookup(label.name)) is None:
+                self._labels[label] = self.scopes.declare(label)
+            elif type(other) is Label:
                 self.announce(label)
 
     def _advance(self, frame: _Frame) -> bool:
         """Check statements until one opens a scope (true) or the scope ends."""
-        kinds, guards, settled = self._kinds, self._guards, self._instructions.settled
-        add, learn = self._routine.steps.append, self._learn
-        for statement in frame.statements:
-            if not isinstance(statement, Instruction):
-                if self._statement(statement, frame):
+        statements, asm, _ = frame
+        known, learn, steps = self._kinds.known, self._kinds.learn, self._routine.steps
+        settled, new = self._instructions.settled, object.__new__
+        for statement in statements:
+            if type(statement) is not Instruction:
+                if type(statement) is Loc:
+                    self._loc = statement
+                elif type(statement) is not Comment and self._statement(statement, frame):
                     return True
                 continue
+            # Nearly every instruction is of a kind that has been seen, and ends here.
             operands, guard = statement.operands, statement.guard
             try:
-                key: list[object] = [statement.spelling]
+                node = RESOLVED[statement.spelling]
                 for each in operands:
-                    key.append(kinds.get(id(each)) or learn(each))
-                match = settled[tuple(key)]
-                bound = None if guard is None else guards.get(id(guard)) or self._learn_guard(guard)
+                    node = node[known.get(each.outline) or learn(each)]
+                match = node[END]
             except KeyError:
+                match = None
+            if (match not in settled and not (match and self._instructions.settle(match))) or (
+                guard and (known.get(guard.outline) or learn(guard)) not in _PREDICATES
+            ):
                 self._instruction(statement, frame)
-            else:
-                add(Step(statement, match, operands, bound, self._loc, frame.asm))
+                continue
+            step = new(Step)  # Calling the class takes half as long again.
+            step.instruction, step.match, step.operands = statement, match, operands
+            step.guard, step.loc, step.asm = guard, self._loc, asm  # type: ignore[assignment]
+            steps.append(step)
         return False
 
-    def _learn(self, operand: Operand) -> int | None:
-        """The kind of a new operand that is a constant, a plain register or an address in one.
-
-        Compilers give nearly every result a new register, so this is on the hot path.
-        """
-        key = id(operand)
-        parts = self._parts.get(key) or self._parts.setdefault(key, plain_parts(operand))
-        name, stem, number, sort, _ = parts
-        if name:
-            whole = self.scopes.plain.get(stem)
-            if whole is None or number >= (whole.count or 0) or name in self._outer:
-                return None
-            self._routine.symbols[name] = whole
-            sort = (whole, sort) if sort else whole
-        elif sort is None:
-            return self._learn_other(operand)
-        kind = self._sorts.get(sort) or self._sorts.setdefault(
-            sort, kind_of(operand, self.scopes.lookup)
-        )
-        self._kinds[key] = kind
-        return kind
-
-    def _learn_other(self, operand: Operand) -> int | None:
-        """The kind of a label, or of a vector of what `_learn` takes."""
-        sort: object = Label
-        if type(operand) is Vector:
-            sort = kinds = tuple([self._kinds.get(id(e)) or self._learn(e) for e in operand.items])
-            if None in kinds:
-                return None
-        else:
-            binding = self.scopes.peek(operand.name) if type(operand) is Name else None
-            if not binding or type(binding.symbol) is not Label or binding.unique != str(operand):
-                return None
-        if sort not in self._sorts:
-            self._sorts[sort] = kind_of(operand, self.scopes.lookup)
-        return self._sorts[sort]
-
-    def _learn_guard(self, guard: Operand) -> Name | Not:
-        """A guard on a plain predicate register; raises `KeyError` for any other."""
-        name = guard.operand if isinstance(guard, Not) else guard
-        if isinstance(guard, Name | Not) and type(name) is Name and self._learn(name):
-            symbol = self._routine.symbols.get(name.name)
-            if isinstance(symbol, Variable) and symbol.type.name == "pred":
-                self._guards[id(guard)] = guard
-                return guard
-        raise KeyError(guard)
-
     def _statement(self, statement: Statement, frame: _Frame) -> bool:
-        """Anything but an instruction; true if it opens a scope."""
-        here = len(self._routine.steps)
+        """A label, declaration or directive; true if it opens a scope."""
         match statement:
             case Label():
                 known = statement in self._labels
                 if unique := self._labels[statement] if known else self.declare(statement):
-                    self._routine.labels[unique] = here
-            case Block(body):
+                    self._routine.labels[unique] = len(self._routine.steps)
+                return False
+            case Variable() | Prototype() | Function():
+                self.declare(statement)
+            case Block():
                 self.open_scope()
-                self._fill(body, frame.asm, frame.values)
+                self._fill(statement.body, *frame[1:])
                 return True
             case InlineAsm():
                 self._inline_asm(statement)
                 return True
-            case Variable() | Prototype() | Function():
-                self.declare(statement)
             case TargetList():
                 self._target_list(statement)
-            case Loc():
-                self._loc = statement
             case Pragma():
-                self._routine.pragmas.setdefault(here, []).append(statement)
-        if not isinstance(statement, Label | Comment):
-            checker = self._instructions
-            self._found += check_statement(statement, checker.version, checker.target)
+                self._routine.pragmas.setdefault(len(self._routine.steps), []).append(statement)
+        checker = self._instructions
+        self._found += check_statement(statement, checker.version, checker.target)
         return False
 
     def declare(self, declared: Declaration) -> str | None:
         """Add a name to the innermost scope; gives its unique spelling unless it is a duplicate."""
-        if first := self.scopes.clash(declared):
-            self._found.append(duplicate(declared, first))
-            return None
-        if self._kinds and self.scopes.hides(declared):
-            self._forget()
+        if self.scopes.hides(declared):
+            if first := self.scopes.clash(declared):
+                self._found.append(duplicate(declared, first))
+                return None
+            self._kinds.forget()
         return self.scopes.declare(declared)
-
-    def _forget(self) -> None:
-        self._kinds.clear()
-        self._guards.clear()
 
     def _target_list(self, statement: TargetList) -> None:
         targets = []
@@ -262,6 +209,8 @@ class BodyChecker:
             value = operand.value
             if isinstance(value, Name) and (binding := next(bindings)):
                 value = Name(f"${index}", value.selector)
+                if self.scopes.peek(value.name):
+                    self._kinds.forget()
                 self.scopes.alias(value.name, binding)
             values.append(value)
         body = under_guard(asm, asm.body, "$asm.end")  # No label in PTX can have this name.
@@ -275,81 +224,62 @@ class BodyChecker:
         return substitute(operand, unique)
 
     def _instruction(self, instruction: Instruction, frame: _Frame) -> None:
-        """The slow path: an instruction with something in it that has not been seen before."""
-        written = instruction.operands
+        """The slow path: an instruction with something in it that is new, or has a mark."""
+        (_, asm, values), written, lookup = frame, instruction.operands, self.scopes.lookup
         guard: Operand | None = instruction.guard
-        if frame.asm:
+        if asm:
             try:
-                written, guard = filled = fill_placeholders(instruction, frame.values, strict=True)
+                written, guard = fill_placeholders(instruction, values, strict=True)
             except ValueError as error:
                 self._found.append(Diagnostic(isa_rules.OPERAND_KIND, instruction.span, str(error)))
                 self._routine.complete = False
                 return
-            self._keep_alive.append(filled)
-        kinds, operands = [], written
-        self._saw_parameter = False
-        for index, operand in enumerate(written):
-            kind = self._kinds.get(id(operand))
-            if kind is None:
-                kind, renamed = self._bind(operand, instruction, index)
-                if renamed is not operand:
-                    operands = (*operands[:index], renamed, *operands[index + 1 :])
+        kinds: list[int] = []
+        operands, known, all_marks = written, self._kinds.known, 0
+        for operand in written:
+            if not (kind := known.get(operand.outline)):
+                index, (kind, marks) = len(kinds), self._kinds.of(operand)
+                all_marks |= marks
+                if marks & (REPORTED | UNDECLARED):
+                    self._report_names(operand, instruction, index)
+                if marks & RESPELT:
+                    operands = (*operands[:index], self._renamed(operand), *operands[index + 1 :])
             kinds.append(kind)
-        bound = None
-        if guard:
-            bound = self._guards.get(id(guard)) or self._guard(guard, instruction)
-        result: Match | list[Diagnostic] | None = []
-        if None not in kinds:
-            key, checker = (instruction.spelling, *kinds), self._instructions
-            result = checker.settled.get(key)
-            result = result or checker.check(key, instruction, written, self.scopes.lookup)
-        if self._saw_parameter and isinstance(result, Match):
+        bound = self._guard(guard, instruction) if guard else None
+        result: Match | list[Diagnostic] = []
+        if not all_marks & UNDECLARED:
+            result = self._instructions.check(instruction, written, kinds, lookup)
+        if all_marks & PARAMETER and type(result) is Match:
             try:
-                function = self._routine.function
-                check_parameter_use(instruction, result, function, self.scopes.lookup)
+                check_parameter_use(instruction, result, self._routine.function, lookup)
             except Mismatch as mismatch:
                 result = [place(mismatch, instruction)]
-        if isinstance(result, Match) and (bound or not guard):
-            step = Step(instruction, result, operands, bound, self._loc, frame.asm)
+        if type(result) is Match and (bound or not guard):
+            step = Step(instruction, result, operands, bound, self._loc, asm)
             self._routine.steps.append(step)
-            if self._saw_parameter:
+            if all_marks & PARAMETER:
                 self.parameter_steps.append(step)
         else:
             self._found += result if isinstance(result, list) else []
             self._routine.complete = False
 
-    def _bind(
-        self, operand: Operand, instruction: Instruction, index: int
-    ) -> tuple[int | None, Operand]:
-        """An operand's kind, unless it has an undeclared name, and its unique spelling."""
-        depth, plain, declared, memorable = 1, True, True, True
-        for leaf in (operand,) if type(operand) is Name else leaves(operand):
+    def _is_usable(self, register: SpecialRegister) -> bool:
+        allowed = self._instructions.shortfalls.allow(register.needs)
+        return allowed and not register.name.startswith("%perctamemory")
+
+    def _report_names(self, operand: Operand, instruction: Instruction, index: int) -> None:
+        """An operand's undeclared names, and what its special registers ask for."""
+        shortfalls = self._instructions.shortfalls
+        for leaf in leaves(operand):
             name = leaf.name if isinstance(leaf, Name) else str(leaf)
-            binding = self.scopes.use(name)
-            if binding is None:
+            symbol = self.scopes.lookup(name)
+            if symbol is None:
                 label = instruction.spelling.startswith("bra") and index != _GUARD
                 self._report_undeclared(name, _span(instruction, index, name), label)
-                declared = False
-                continue
-            symbol, shortfalls = binding.symbol, self._instructions.shortfalls
-            if isinstance(symbol, SpecialRegister) and not shortfalls.allow(symbol.needs):
+            elif isinstance(symbol, SpecialRegister) and not shortfalls.allow(symbol.needs):
                 shortfalls.add(name, symbol.needs, _span(instruction, index, name))
-                memorable = False
-            elif isinstance(symbol, SpecialRegister) and name.startswith("%perctamemory"):
+            elif isinstance(symbol, SpecialRegister) and not self._is_usable(symbol):
                 self._require_block_memory(name, _span(instruction, index, name))
-                memorable = False
-            elif is_parameter(symbol):
-                self._saw_parameter, memorable = True, False
-            depth, plain = max(depth, binding.depth), plain and binding.unique == name
-        if not declared:
-            return None, operand
-        kind = kind_of(operand, self.scopes.lookup)
-        if not plain:
-            return kind, self._renamed(operand)
-        if memorable:
-            self._kinds[id(operand)] = kind
-            self._frames[depth - 1].remembered.append(id(operand))
-        return kind, operand
 
     def _require_block_memory(self, name: str, span: Span) -> None:
         """A kernel may ask about its per-block memory only if it reserves some."""
@@ -359,9 +289,14 @@ class BodyChecker:
             self._found.append(Diagnostic(DIRECTIVE, span, message))
 
     def _guard(self, guard: Operand, instruction: Instruction) -> Name | Not | None:
-        kind, bound = self._bind(guard, instruction, _GUARD)
-        if kind is None:
+        kind, marks = self._kinds.of(guard)
+        if marks & (REPORTED | UNDECLARED):
+            self._report_names(guard, instruction, _GUARD)
+        if marks & UNDECLARED:
             return None
+        bound = self._renamed(guard) if marks & RESPELT else guard
+        if kind in _PREDICATES and isinstance(bound, (Name, Not)):
+            return bound
         name = guard.operand if isinstance(guard, Not) else guard
         symbol = self.scopes.lookup(name.name) if isinstance(name, Name) else None
         declared = symbol.type if isinstance(symbol, Variable | SpecialRegister) else None
@@ -374,8 +309,7 @@ class BodyChecker:
             span = places.guard_span(instruction)
             self._found.append(Diagnostic(isa_rules.OPERAND_TYPE, span, message, help))
             return None
-        if id(guard) in self._kinds:
-            self._guards[id(guard)] = bound
+        _PREDICATES.add(kind)
         return bound
 
     def _report_undeclared(self, name: str, span: Span, label: bool) -> None:

@@ -4,81 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
+from typing import Any
 
 from ptxtool.diagnostics import Diagnostic, Edit
-from ptxtool.ir import (
-    Address,
-    Instruction,
-    Integer,
-    Name,
-    Operand,
-    Pair,
-    Real,
-    Target,
-    TargetList,
-    Variable,
-    Vector,
-    Version,
-    leaves,
-    places,
-)
-from ptxtool.isa import Effect, Lookup, Match, Mismatch, SpecialRegister, check_values, resolve
+from ptxtool.ir import Instruction, Operand, Target, Variable, Version, places
+from ptxtool.isa import Lookup, Match, Mismatch, check_values, resolve
 from ptxtool.passes.validate.module import check_call
-from ptxtool.passes.validate.scopes import split_number
 from ptxtool.passes.validate.shortfalls import Shortfalls
 
-_KINDS: dict[object, int] = {}
-_RESOLVED: dict[object, Match] = {}
+RESOLVED: dict[object, Any] = {}
+"""A tree of matches: by the spelling, then by each operand's kind, then by `END`."""
+END = -1
 
 
-def kind_of(operand: Operand, lookup: Lookup) -> int:
-    """A positive number that two operands share only if `resolve` cannot tell them apart."""
-    return _KINDS.setdefault(_outline(operand, lookup), len(_KINDS) + 1)
-
-
-def _outline(operand: Operand | None, lookup: Lookup) -> object:
-    match operand:
-        case Name(name, selector):
-            symbol = lookup(name)
-            if isinstance(symbol, Variable):
-                return symbol.space, symbol.type.name, symbol.vector, bool(symbol.shape), selector
-            if isinstance(symbol, SpecialRegister):
-                return symbol.name, selector
-            return type(symbol), isinstance(symbol, TargetList) and symbol.calls, selector
-        case Integer() | None:
-            return type(operand)
-        case Real(_, width):
-            return Real, width
-        case Address(base, offset, rest, suffix):
-            return Address, suffix, *(_outline(part, lookup) for part in (base, offset, *rest))
-        case Vector(items):
-            return Vector, *(_outline(item, lookup) for item in items)
-        case Pair(first, second):
-            return Pair, _outline(first, lookup), _outline(second, lookup)
-    return type(operand), *(_outline(n, lookup) for n in leaves(operand) if isinstance(n, Name))
-
-
-Parts = tuple[str, str, int, object, Operand]
-
-
-def plain_parts(operand: Operand) -> Parts:
-    """An operand that could be `%r12` or `[%r12+4]` as its name, stem, number and what else counts.
-
-    A constant has only the fourth, and any other operand none. Last is the operand itself, kept
-    alive so that its identity is a safe key.
-    """
-    name, sort = operand, None
-    if type(operand) is Address and not operand.rest:
-        name, sort = operand.base, (type(operand.offset), operand.suffix)
-    if type(name) is Name and not name.selector:
-        stem, number = split_number(name.name)
-        if number is not None and name.name[0] != "$" and name.name == f"{stem}{number}":
-            return name.name, stem, number, sort, operand
-    constant = (
-        operand.width if type(operand) is Real else Integer if type(operand) is Integer else None
-    )
-    return "", "", 0, constant, operand
+@lru_cache(maxsize=64)
+def _allowed_under(version: Version, target: Target) -> set[Match]:
+    """The matches that a header has been found to allow."""
+    return set()
 
 
 def place(mismatch: Mismatch, instruction: Instruction) -> Diagnostic:
@@ -102,40 +46,68 @@ def _declared_as(variable: Variable | None) -> str | None:
 
 
 class InstructionChecker:
-    """Checks one module's instructions. `settled` holds the kinds that need no second look."""
+    """Checks one module's instructions. `settled` holds the matches that need no second look."""
 
     def __init__(self, version: Version, target: Target) -> None:
         self.version = version
         self.target = target
         self.shortfalls = Shortfalls(version, target)
-        self.settled: dict[object, Match] = {}
-        self.parts: dict[int, Parts] = {}
+        self.settled: set[Match] = set()
         self.undeclared = count()
-        self._allowed: dict[Match, bool] = {}
-
-    def families(self) -> set[str]:
+        self.families: set[str] = set()
         """The files of the table that the instructions so far came from."""
-        return {match.form.family for match in self._allowed}
+        self._allowed = _allowed_under(version, target)
+
+    def settle(self, match: Match) -> bool:
+        """Whether a match is right with whatever operands it was resolved for."""
+        if match.judges_values or match.name == "call" or not self._allows(match):
+            return False
+        self.settled.add(match)
+        return True
+
+    def _allows(self, match: Match) -> bool:
+        self.families.add(match.form.family)
+        if match not in self._allowed and self.shortfalls.allow(match.needs):
+            self._allowed.add(match)
+        return match in self._allowed
 
     def check(
-        self, key: object, instruction: Instruction, operands: Sequence[Operand], lookup: Lookup
+        self,
+        instruction: Instruction,
+        operands: Sequence[Operand],
+        kinds: Sequence[int],
+        lookup: Lookup,
     ) -> Match | list[Diagnostic]:
-        """The instruction's match, or its errors. `key` is its spelling and its operands' kinds."""
+        """The instruction's match, or its errors."""
         try:
-            match = _RESOLVED.get(key) or resolve(instruction.spelling, operands, lookup)
-            _RESOLVED[key] = match
+            match = _resolved(instruction.spelling, operands, kinds, lookup)
+            if match in self.settled or self.settle(match):
+                return match
             further = check_values(match, operands, lookup) if match.judges_values else ()
         except Mismatch as mismatch:
             return [place(mismatch, instruction)]
-        if match not in self._allowed:
-            self._allowed[match] = self.shortfalls.allow(match.needs)
-        if not self._allowed[match] or not self.shortfalls.allow(further):
+        if not self._allows(match) or not self.shortfalls.allow(further):
             self.shortfalls.add(
                 match.name, match.needs + further, places.spelling_span(instruction)
             )
-        elif Effect.CALL in match.effects:
-            call = replace(instruction, operands=tuple(operands))
-            return list(check_call(call, lookup, self.version, self.target)) or match
-        elif not match.judges_values:
-            self.settled[key] = match
+        elif match.name == "call":
+            if operands is not instruction.operands:
+                instruction = replace(instruction, operands=tuple(operands))
+            return list(check_call(instruction, lookup, self.version, self.target)) or match
         return match
+
+
+def _resolved(
+    spelling: str, operands: Sequence[Operand], kinds: Sequence[int], lookup: Lookup
+) -> Match:
+    node = RESOLVED.get(spelling)
+    for kind in kinds:
+        node = node and node.get(kind)
+    match: Match | None = node and node.get(END)
+    if not match:
+        match = resolve(spelling, operands, lookup)
+        node = RESOLVED.setdefault(spelling, {})
+        for kind in kinds:
+            node = node.setdefault(kind, {})
+        node[END] = match
+    return match

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 from typing import TypeGuard
 
-from ptxtool.ir import Address, Element, Function, Instruction, Name, Space, Variable
+from ptxtool.ir import Address, Element, Function, Instruction, Name, Variable
 from ptxtool.isa import Lookup, Match, Mismatch, Role
 from ptxtool.passes.validate import rules
 
 
 def is_parameter(symbol: object) -> TypeGuard[Variable]:
     """Whether a name stands for a `.param` variable."""
-    return isinstance(symbol, Variable) and symbol.space is Space.PARAM
+    return type(symbol) is Variable and symbol.space == "param"
 
 
 def check_parameter_use(
     instruction: Instruction, match: Match, function: Function, lookup: Lookup
 ) -> None:
     """Raise `Mismatch` for an access that the parameter does not allow."""
-    for index, (slot, operand) in enumerate(zip(match.slots, instruction.operands, strict=True)):
-        name = operand.base if isinstance(operand, Address | Element) else operand
-        symbol = lookup(name.name) if isinstance(name, Name) else None
-        if not is_parameter(symbol) or match.name == "call":
+    for index, operand in enumerate(() if match.name == "call" else instruction.operands):
+        name = operand.base if type(operand) is Address or type(operand) is Element else operand
+        symbol = lookup(name.name) if type(name) is Name else None
+        if not is_parameter(symbol):
             continue
-        if complaint := _complaint(instruction, match, slot.access, symbol, function):
+        if complaint := _complaint(instruction, match, match.slots[index].access, symbol, function):
             rule = rules.PARAMETER_ACCESS
             raise Mismatch(rule, *complaint, operand=index, part=name, declared=symbol)
 

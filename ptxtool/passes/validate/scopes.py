@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
 
 from ptxtool.ir import Function, Label, Prototype, Space, TargetList, Variable
 from ptxtool.isa import special_register
@@ -17,30 +16,30 @@ _DIGITS = "0123456789"
 _MOST_DIGITS = 10
 
 
-class Binding(NamedTuple):
+class Binding:
     """What a name stands for, its unique spelling in the routine, and how deep it was declared."""
 
-    symbol: Symbol | Label
-    unique: str
-    depth: int
+    __slots__ = ("depth", "symbol", "unique")
+
+    def __init__(self, symbol: Symbol | Label, unique: str, depth: int) -> None:
+        self.symbol, self.unique, self.depth = symbol, unique, depth
 
 
-class _Range(NamedTuple):
-    """`%r<N>`. Only the members that are used get a binding."""
-
-    variable: Variable
-    depth: int
-    members: dict[int, Binding]
+_Range = tuple[Variable, int, dict[int, Binding]]
+"""`%r<N>`, its depth, and a binding for each member that is used."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class _Scope:
-    names: list[str] = field(default_factory=list)
-    ranges: list[str] = field(default_factory=list)
-    lowest: dict[str, tuple[int, Declaration]] = field(default_factory=dict)
-    """For each stem, the name with the lowest number: a range would clash with it first."""
+    __slots__ = ("lowest", "names", "ranges")
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.ranges: list[str] = []
+        self.lowest: dict[str, tuple[int, Declaration]] = {}
+        """For each stem, the name with the lowest number: a range would clash with it first."""
 
 
+@lru_cache(maxsize=1 << 12)
 def split_number(name: str) -> tuple[str, int | None]:
     """`%r12` as `%r` and 12."""
     stem = name.rstrip(_DIGITS)
@@ -63,19 +62,18 @@ class Scopes:
         self._crowded: set[str] = set()
         self.plain: dict[str, Variable] = {}
         """By stem, the function's ranges of registers that no other declaration is named like."""
-
-    @property
-    def depth(self) -> int:
+        self.depth = 0
         """How many scopes are open."""
-        return len(self._stack)
 
     def enter(self) -> None:
         """Open a scope."""
         self._stack.append(_Scope())
+        self.depth += 1
 
     def leave(self) -> None:
         """Close the innermost scope."""
         scope = self._stack.pop()
+        self.depth -= 1
         for name in scope.names:
             self._names[name].pop()
             self._recent.pop(name, None)
@@ -91,10 +89,10 @@ class Scopes:
 
     def clash(self, declared: Declaration) -> Symbol | Label | None:
         """What the innermost scope already has under this name."""
-        if isinstance(declared, Variable) and declared.count is not None:
+        if type(declared) is Variable and declared.count is not None:
             ranges = self._ranges.get(declared.name)
-            if ranges and ranges[-1].depth == self.depth:
-                return ranges[-1].variable
+            if ranges and ranges[-1][1] == self.depth:
+                return ranges[-1][0]
             number, other = self._stack[-1].lowest.get(declared.name, (declared.count, None))
             return other if number < declared.count else None
         found = self._local(declared.name)
@@ -102,23 +100,23 @@ class Scopes:
 
     def hides(self, declared: Declaration) -> bool:
         """Whether declaring it could change what a name in reach means."""
-        if isinstance(declared, Variable) and declared.count is not None:
+        if type(declared) is Variable and declared.count is not None:
             return True
         return self.peek(declared.name) is not None
 
     def declare(self, declared: Declaration) -> str:
         """Add a name to the innermost scope; gives its unique spelling."""
         name, scope = declared.name, self._stack[-1]
-        if isinstance(declared, Variable) and declared.count is not None:
-            self._ranges.setdefault(name, []).append(_Range(declared, self.depth, {}))
+        if type(declared) is Variable and declared.count is not None:
+            self._ranges.setdefault(name, []).append((declared, self.depth, {}))
             scope.ranges.append(name)
             self._note_stem(
                 name, declared if self.depth == 1 and declared.space is Space.REG else None
             )
             self._recent.clear()
             return name
-        unique = name if isinstance(declared, Function) else self.fresh(name)
-        self.alias(name, Binding(declared, unique, self.depth))
+        unique = name if type(declared) is Function else self.fresh(name)
+        self._bind(name, declared, unique)
         if not isinstance(declared, Label):
             self._symbols[unique] = declared
         stem, number = split_number(name)
@@ -137,9 +135,12 @@ class Scopes:
 
     def alias(self, name: str, binding: Binding) -> None:
         """Let a name in the innermost scope stand for something already bound."""
-        self._names.setdefault(name, []).append(binding._replace(depth=self.depth))
+        self._bind(name, binding.symbol, binding.unique)
+
+    def _bind(self, name: str, symbol: Symbol | Label, unique: str) -> None:
+        binding = self._recent[name] = Binding(symbol, unique, self.depth)
+        self._names.setdefault(name, []).append(binding)
         self._stack[-1].names.append(name)
-        self._recent.pop(name, None)
 
     def _local(self, name: str) -> Binding | None:
         found = self._recent.get(name)
@@ -151,8 +152,8 @@ class Scopes:
         plain = self._names.get(name)
         found = plain[-1] if plain else None
         stem, number = split_number(name)
-        if number is not None:
-            for variable, depth, members in reversed(self._ranges.get(stem, ())):
+        if number is not None and stem in self._ranges:
+            for variable, depth, members in reversed(self._ranges[stem]):
                 if found and found.depth >= depth:
                     break
                 if number < (variable.count or 0):
@@ -167,9 +168,11 @@ class Scopes:
 
     def peek(self, name: str) -> Binding | None:
         """What a name stands for here."""
-        if found := self._local(name):
+        if found := self._recent.get(name) or self._local(name):
             return found
-        symbol = self._outer.get(name) or special_register(name) or self._outer_range(name)
+        symbol = self._outer.get(name) or (
+            special_register(name) if name in self._special else self._outer_range(name)
+        )
         return Binding(symbol, name, 0) if symbol else None
 
     def _outer_range(self, name: str) -> Variable | None:
@@ -188,20 +191,20 @@ class Scopes:
 
     def lookup(self, name: str) -> Symbol | Label | None:
         """The symbol alone."""
-        found = self.peek(name)
+        found = self._recent.get(name) or self.peek(name)
         return found.symbol if found else None
 
     def range_for(self, name: str) -> Variable | None:
         """The range that would hold this name, if it were longer."""
         stem, number = split_number(name)
         ranges = self._ranges.get(stem)
-        return ranges[-1].variable if ranges and number is not None else None
+        return ranges[-1][0] if ranges and number is not None else None
 
     def visible(self, like: str) -> Iterator[str]:
         """Names in reach, with each range's member that has the same number as `like`."""
         _, number = split_number(like)
         for stem, ranges in self._ranges.items():
-            if ranges and (number or 0) < (ranges[-1].variable.count or 0):
+            if ranges and (number or 0) < (ranges[-1][0].count or 0):
                 yield f"{stem}{number or 0}"
         yield from (name for name, bindings in self._names.items() if bindings)
         yield from self._outer

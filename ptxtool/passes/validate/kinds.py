@@ -1,0 +1,134 @@
+"""Operands by their kinds: two have the same number only if `resolve` cannot tell them apart."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from ptxtool.ir import Address, Name, Operand, Placeholder, TargetList, Variable
+from ptxtool.ir.operands import parts
+from ptxtool.isa import SpecialRegister
+from ptxtool.passes.program import Program, Routine
+from ptxtool.passes.validate.parameters import is_parameter
+from ptxtool.passes.validate.scopes import Scopes, split_number
+
+RESPELT, PARAMETER, REPORTED, UNDECLARED = 1, 2, 4, 8
+"""The marks of an operand that needs more than its kind: it holds a name that has another unique
+spelling, a `.param` variable, a special register that must be reported, or an unknown name."""
+
+_NUMBERS: dict[object, int] = {}
+
+
+def _number(sort: object) -> int:
+    return _NUMBERS.get(sort) or _NUMBERS.setdefault(sort, len(_NUMBERS) + 1)
+
+
+def _name_kind(symbol: object, selector: str | None) -> int:
+    if type(symbol) is Variable:
+        return _number((symbol.space, symbol.type.name, symbol.vector, not symbol.shape, selector))
+    if type(symbol) is SpecialRegister:
+        return _number((symbol.name, selector))
+    return _number((type(symbol), type(symbol) is TargetList and symbol.calls, selector))
+
+
+@lru_cache(maxsize=1 << 14)
+def _member(name: str) -> tuple[str, int]:
+    """`%r12` as `%r` and 12; no stem for what is not a range's member in its usual spelling."""
+    stem, number = split_number(name)
+    usual = number is not None and name[0] != "$" and name == f"{stem}{number}"
+    return stem if usual else "", number or 0
+
+
+class Kinds:
+    """The operands met so far in one function, by their outlines.
+
+    `known` has the kinds of those with no mark. `is_usable` says whether a special register may be
+    read with nothing to report.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        routine: Routine,
+        scopes: Scopes,
+        is_usable: Callable[[SpecialRegister], bool],
+    ) -> None:
+        self._outer, self._symbols = program.symbols, routine.symbols
+        self._scopes, self._ranges, self._is_usable = scopes, scopes.plain, is_usable
+        self.known: dict[str, int] = {}
+        self._marked: dict[str, tuple[int, int]] = {}
+        self._range_kinds: dict[Variable, int] = {}
+        self._scoped: list[list[str]] = []
+
+    def enter(self) -> None:
+        """A scope opens."""
+        self._scoped.append([])
+
+    def leave(self) -> None:
+        """A scope closes, and what was learnt in it may no longer hold."""
+        for outline in self._scoped.pop():
+            if not self.known.pop(outline, None):
+                self._marked.pop(outline, None)
+
+    def forget(self) -> None:
+        """A name is about to be hidden."""
+        self.known.clear()
+        self._marked.clear()
+
+    def learn(self, operand: Operand) -> int | None:
+        """The kind of an operand that is not `known`, unless it has a mark.
+
+        Compilers give nearly every result a new register of a range, so that comes first.
+        """
+        if type(operand) is Name and not operand.selector:
+            name = operand.name
+            stem, number = _member(name)
+            if stem in self._ranges and name not in self._outer:
+                whole = self._ranges[stem]
+                if number < (whole.count or 0):
+                    if whole not in self._range_kinds:
+                        self._range_kinds[whole] = _name_kind(whole, None)
+                    self._symbols[name] = whole
+                    kind = self.known[name] = self._range_kinds[whole]
+                    return kind
+        kind, marks = self._marked.get(operand.outline) or self._bind(operand)
+        return None if marks else kind
+
+    def of(self, operand: Operand) -> tuple[int, int]:
+        """Any operand's kind and marks."""
+        outline = operand.outline
+        if outline in self._marked:
+            return self._marked[outline]
+        kind = self.known.get(outline) or self.learn(operand)
+        return (kind, 0) if kind else self._marked.get(outline, (0, UNDECLARED))
+
+    def _bind(self, operand: Operand) -> tuple[int, int]:
+        marks = 0
+        if type(operand) is Name or type(operand) is Placeholder:
+            name = operand.name if type(operand) is Name else str(operand)
+            if not (binding := self._scopes.use(name)):
+                return 0, UNDECLARED
+            symbol = binding.symbol
+            kind, marks = _name_kind(symbol, operand.selector), RESPELT * (binding.unique != name)
+            if type(symbol) is SpecialRegister:
+                marks |= REPORTED * (not self._is_usable(symbol))
+            elif is_parameter(symbol):
+                marks |= PARAMETER
+        elif inner := parts(operand):
+            sort: list[object] = [type(operand), type(operand) is Address and operand.suffix]
+            for part in inner:
+                if not (known := self.known.get(part.outline) or self.learn(part)):
+                    known, more = self._marked.get(part.outline, (0, UNDECLARED))
+                    marks |= more
+                sort.append(known)
+            if marks & UNDECLARED:
+                return 0, UNDECLARED
+            kind = _number(tuple(sort))
+        else:
+            kind = _number(operand.outline)
+        self._scoped[-1].append(operand.outline)
+        if marks:
+            self._marked[operand.outline] = kind, marks
+        else:
+            self.known[operand.outline] = kind
+        return kind, marks
