@@ -13,7 +13,7 @@ from ptxtool.builder.errors import raise_any
 from ptxtool.builder.unit import Unit
 from ptxtool.builder.values import Value, named
 from ptxtool.diagnostics import PtxError
-from ptxtool.passes.validate.module import check_statement
+from ptxtool.passes.validate.module import Header, check_statement
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ class Signature:
             self._unit.check(node, self._earlier if complete else ())
         else:
             check_syntax(node, in_body=True)
-            raise_any(check_statement(node, program.version, program.target))
+            raise_any(check_statement(node, Header(program.version, program.target)))
 
 
 def value_of(target: Value | Signature) -> Value:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial, reduce
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -25,6 +24,7 @@ class Facts(NamedTuple):
     operands: frozenset[str] = frozenset()
 
 
+@cache
 def family_function(family: str, name: str) -> Callable[..., Any]:
     """The function beside a family's table."""
     function: Callable[..., Any] = getattr(import_module(f"ptxtool.isa.families.{family}"), name)
@@ -35,11 +35,13 @@ def _dotted(text: str) -> list[str]:
     return [word[1:] for word in text.split("|")]
 
 
+_Test = Callable[[Facts], bool]
+
+
 @cache
-def _atom_test(text: str, family: str) -> Callable[[Facts], bool]:
+def _atom_test(text: str, family: str) -> _Test:
     if text[0] == "@":
-        function = family_function(family, text[1:])
-        return lambda facts: bool(function(facts))
+        return lambda facts: bool(family_function(family, text[1:])(facts))
     if text.startswith("is:"):
         names = text[3:].split("|")
         return lambda facts: facts.name in names
@@ -52,28 +54,36 @@ def _atom_test(text: str, family: str) -> Callable[[Facts], bool]:
     words = frozenset(_dotted(listed))
     if place:
         return lambda facts: facts.modifiers.get(place[1:]) in words
+    if len(words) == 1:
+        (word,) = words
+        return lambda facts: word in facts.flags or word in facts.modifiers
     return lambda facts: not (words.isdisjoint(facts.flags) and words.isdisjoint(facts.modifiers))
 
 
-class Condition(NamedTuple):
+def _joined(operator: str, first: _Test, second: _Test) -> _Test:
+    if operator == "or":
+        return lambda facts: first(facts) or second(facts)
+    return lambda facts: first(facts) and second(facts)
+
+
+class Condition:
     """`and`, `or` or `not` over `parts`; with no parts, the atom `text`."""
 
-    text: str
-    parts: tuple[Condition, ...] = ()
-    family: str = ""
-
-    def holds(self, facts: Facts) -> bool:
-        """Whether it is true of the instruction."""
-        text, parts, family = self
-        if not parts:
-            return _atom_test(text, family)(facts)
-        if text == "not":
-            return not parts[0].holds(facts)
-        decisive = text == "or"
+    def __init__(self, text: str, parts: tuple[Condition, ...] = (), family: str = "") -> None:
+        self.text, self.parts, self.family = text, parts, family
+        self.holds: _Test
+        """Whether it is true of an instruction."""
+        self.operand_atoms: tuple[str, ...] = ()
+        """What it asks about the operands, which the spelling alone cannot settle."""
         for part in parts:
-            if part.holds(facts) is decisive:
-                return decisive
-        return not decisive
+            self.operand_atoms += part.operand_atoms
+        if not parts:
+            self.holds = _atom_test(text, family)
+            self.operand_atoms = () if text.startswith((".", "@", "is:")) else (text,)
+        elif text == "not":
+            self.holds = lambda facts: not parts[0].holds(facts)
+        else:
+            self.holds = reduce(partial(_joined, text), [part.holds for part in parts])
 
     def atoms(self) -> Iterator[str]:
         """Each atom's text."""
@@ -83,11 +93,6 @@ class Condition(NamedTuple):
             yield from part.atoms()
 
     @property
-    def about_operands(self) -> bool:
-        """Whether the spelling alone cannot settle it."""
-        return any(not atom.startswith((".", "@", "is:")) for atom in self.atoms())
-
-    @property
     def is_monotone(self) -> bool:
         """Whether more modifiers or operands can never make it false."""
         plain = self.text != "not" and "==" not in self.text and self.text[0] != "@"
@@ -95,7 +100,7 @@ class Condition(NamedTuple):
 
     def witnesses(self, facts: Facts) -> list[str]:
         """The modifiers (`.x`) and operands whose presence makes it hold."""
-        if self.text == "not" or not self.holds(facts) or self.text.startswith(("@", "is:")):
+        if self.text.startswith(("@", "is:")) or self.text == "not" or not self.holds(facts):
             return []
         if self.parts:
             found = [word for part in self.parts for word in part.witnesses(facts)]
@@ -150,7 +155,9 @@ def describe_witness(witness: str) -> str:
 @cache
 def parse_condition(text: str, family: str) -> Condition:
     """Read a condition: `not` binds tightest, then `and`, then `or`."""
-    tokens = re.findall(r"[()]|[^\s()]+", text)[::-1]
+    tokens = text.replace("(", " ( ").replace(")", " ) ").split()[::-1]
+    if len(tokens) == 1:
+        return Condition(tokens[0], family=family)
 
     def chain(operator: str, part: Callable[[], Condition]) -> Condition:
         parts = [part()]

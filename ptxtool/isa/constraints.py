@@ -8,7 +8,8 @@ from ptxtool.diagnostics import Rule
 from ptxtool.ir import TYPES
 from ptxtool.isa import rules
 from ptxtool.isa.condition import Condition, Facts, describe_witness
-from ptxtool.isa.form import Constraint, Form, Pattern
+from ptxtool.isa.form import Form, Pattern
+from ptxtool.isa.lines import Constraint
 from ptxtool.isa.mismatch import Mismatch
 
 
@@ -21,7 +22,7 @@ def _rule_of(broken: Constraint) -> Rule:
     """The rule that a broken constraint is reported under."""
     if any(atom[0] != "." and ":" in atom.removeprefix("is:") for atom in broken.subject.atoms()):
         return rules.OPERAND_KIND
-    if broken.about_operands:
+    if broken.operand_atoms:
         return rules.OPERAND_COUNT
     if _names_types(broken.subject):
         return rules.INSTRUCTION_TYPE

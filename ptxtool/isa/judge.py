@@ -9,7 +9,6 @@ from ptxtool.diagnostics import Rule
 from ptxtool.ir import (
     Name,
     Operand,
-    Space,
     Type,
     Variable,
 )
@@ -23,7 +22,7 @@ Lookup: TypeAlias = Callable[[str], object]
 
 def is_register(symbol: object) -> bool:
     """Whether a name stands for an ordinary register."""
-    return symbol is None or (isinstance(symbol, Variable) and symbol.space is Space.REG)
+    return symbol is None or (type(symbol) is Variable and symbol.space == "reg")
 
 
 class Judge(NamedTuple):

@@ -33,7 +33,7 @@ def misspelling(spelling: str) -> Mismatch:
         return _unknown_instruction(words)
     modifiers = words[name.count(".") + 1 :]
     for form, facts in placings(name, modifiers):
-        broken = next(c for c in form.constraints if not c.about_operands and c.broken(facts))
+        broken = next(c for c in form.constraints if not c.operand_atoms and c.broken(facts))
         return broken_constraint(spelling, form, facts, broken)
     return _unknown_modifier(name, words) or _nearest_form(name, words)
 
@@ -44,7 +44,7 @@ def _wrong_case(words: list[str]) -> Mismatch | None:
     name = name_of(lower)
     if name is None:
         return None
-    known = {word.lower(): word for form in forms_of(name) for word in form.vocabulary}
+    known = {word.lower(): word for form in forms_of(name) for word in form.homes}
     right = [word if word in known.values() else word.lower() for word in words]
     spelling = ".".join(known.get(word, word) for word in right)
     if spelling == ".".join(words) or not readings(spelling):

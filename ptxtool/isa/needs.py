@@ -52,16 +52,21 @@ class Need(NamedTuple):
 
 def parse_options(text: str, groups: Mapping[str, str]) -> tuple[Option, ...]:
     """Read `ptx 8.6, sm_100a | sm_101a or ptx 8.8, sm_100f`; `groups` names lists of targets."""
+    words = text.replace("|", " | ").replace(",", " , ").split()
+    return _options(" ".join(map(groups.get, words, words)))
+
+
+@cache
+def _options(text: str) -> tuple[Option, ...]:
     options = []
     for alternative in text.split(" or "):
-        option = Option()
+        version, targets = Option()
         for part in map(str.strip, alternative.split(",")):
             if part.startswith("ptx "):
-                option = option._replace(version=Version.parse(part[4:]))
+                version = Version.parse(part[4:])
             else:
-                names = "|".join(groups.get(name.strip(), name) for name in part.split("|"))
-                option = option._replace(targets=tuple(map(_target, names.split("|"))))
-        options.append(option)
+                targets = tuple(map(_target, part.split("|")))
+        options.append(Option(version, targets))
     return tuple(options)
 
 

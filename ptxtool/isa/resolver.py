@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import cache, reduce
+from itertools import repeat
+from operator import or_
 
 from ptxtool.diagnostics import listing
 from ptxtool.ir import Address, Integer, Name, Operand, Pair, Real, Sink, Variable, Vector
@@ -20,6 +23,15 @@ from ptxtool.isa.spelling import Reading, readings
 Layout = tuple[Pattern, ...]
 
 _MATCHES: dict[object, Match] = {}
+_FITTING: set[tuple[Slot, object]] = set()
+"""Each slot with the sorts of operand that have been found right for it."""
+_KINDS: dict[type, str] = {Vector: "vector", Sink: "sink", Integer: "imm", Real: "imm"}
+_NO_ACCESS = Role.NONE
+_ACCESS_EFFECTS = {
+    Role.IN: ["reads"],
+    Role.OUT: ["writes"],
+    Role.INOUT: ["reads", "writes"],
+}
 _SHAPE_RULES = (rules.OPERAND_KIND, rules.VECTOR_SIZE)
 
 
@@ -39,119 +51,160 @@ def resolve(spelling: str, operands: Sequence[Operand], lookup: Lookup = _any_re
         from ptxtool.isa.misspelling import misspelling
 
         raise misspelling(spelling)
+    sorts = [_sort(operand, lookup) for operand in operands]
+    scalars = None not in sorts and Vector not in map(type, operands)
     failures: list[tuple[tuple[int, ...], Mismatch]] = []
-    for reading in found:
-        for layout in reading.form.layouts:
-            if _fits(layout, operands):
-                facts, lengths = _operand_facts(reading.facts, layout, operands, lookup)
-                match = make_match(spelling, reading.form, layout, facts, lengths)
-                faults = list(_operand_faults(match, operands, lookup))
-                broken = [
-                    c for c in reading.form.constraints if c.about_operands and c.broken(facts)
-                ]
-                if not faults and not broken:
-                    return match
-                shapes = sum(fault.rule in _SHAPE_RULES for fault in faults)
-                if broken:
-                    from ptxtool.isa.constraints import broken_constraint
+    for form, spelt in found:
+        for layout in form.layouts:
+            if not _fits(layout, operands):
+                continue
+            facts = spelt
+            lengths: dict[str, int] = {}
+            if form.lines.operand_atoms or not scalars:
+                facts, lengths = _operand_facts(spelt, layout, operands, lookup)
+            match = make_match(spelling, form, layout, facts, lengths)
+            faults = _operand_faults(match, operands, sorts, lookup)
+            broken = form.lines.on_operands and [
+                each for each in form.lines.on_operands if each.broken(facts)
+            ]
+            if not faults and not broken:
+                return match
+            shapes = sum(fault.rule in _SHAPE_RULES for fault in faults)
+            if broken:
+                from ptxtool.isa.constraints import broken_constraint
 
-                    faults.insert(
-                        0, broken_constraint(spelling, reading.form, facts, broken[0], layout)
-                    )
-                failures.append(((len(broken), shapes, len(faults)), faults[0]))
+                faults.insert(0, broken_constraint(spelling, form, facts, broken[0], layout))
+            failures.append(((len(broken), shapes, len(faults)), faults[0]))
     if failures:
         raise min(failures, key=lambda failure: failure[0])[1]
     raise _wrong_count(spelling, found, operands)
 
 
+def _sort(operand: Operand, lookup: Lookup) -> object:
+    """All that a slot cares about in a constant or an operand of scalar registers; else None."""
+    if type(operand) is Name:
+        symbol = lookup(operand.name)
+        if type(symbol) is not Variable or symbol.vector or operand.selector:
+            return None
+        return symbol.type.name if symbol.space == "reg" else None
+    if type(operand) is Integer or type(operand) is Real:
+        return operand.outline
+    if type(operand) is Address and not (operand.rest or operand.suffix):
+        base = _sort(operand.base, lookup)
+        return base and (Address, base, not operand.offset)
+    if type(operand) is Vector:
+        items = tuple([_sort(item, lookup) for item in operand.items])
+        return None if None in items else items
+    return None
+
+
 def _fits(layout: Layout, operands: Sequence[Operand]) -> bool:
     """Whether the operands are as many as the layout's, with `|` in the same places."""
-    return len(layout) == len(operands) and all(
-        bool(pattern.second) == isinstance(operand, Pair)
-        for pattern, operand in zip(layout, operands, strict=True)
-    )
+    if len(layout) != len(operands):
+        return False
+    for index, pattern in enumerate(layout):
+        if (pattern.second is None) == (type(operands[index]) is Pair):
+            return False
+    return True
 
 
-def _named(layout: Layout, operands: Sequence[Operand]) -> Iterator[tuple[str, Operand]]:
-    for pattern, operand in zip(layout, operands, strict=True):
-        if pattern.second and isinstance(operand, Pair):
-            yield pattern.second, operand.second
+def _named(layout: Layout, operands: Sequence[Operand]) -> list[tuple[str, Operand, bool]]:
+    """Each name of a layout with its operand, and whether the form has it in brackets."""
+    found = []
+    for index, (name, address, second, rest) in enumerate(layout):
+        operand = operands[index]
+        if second and type(operand) is Pair:
+            found.append((second, operand.second, False))
             operand = operand.first
-        if isinstance(operand, Address):
-            yield from zip(pattern.rest, operand.rest, strict=False)
-        yield pattern.name, operand
+        if rest and type(operand) is Address:
+            found += zip(rest, operand.rest, repeat(False))
+        found.append((name, operand, address))
+    return found
 
 
 def _operand_facts(
     facts: Facts, layout: Layout, operands: Sequence[Operand], lookup: Lookup
 ) -> tuple[Facts, dict[str, int]]:
     """The facts with the operands' added, and the length of each vector."""
-    present, lengths = set(), {}
-    addresses = [pattern.name for pattern in layout if pattern.address]
-    for name, operand in _named(layout, operands):
-        if name in addresses and not isinstance(operand, Address):
-            present.add(f"{name}:unbracketed")
-        if isinstance(operand, Address):
+    present, lengths = [], {}
+    for name, operand, bracketed in _named(layout, operands):
+        if type(operand) is Address:
             if operand.suffix:
-                present.add(f"{name}:{operand.suffix}")
+                present.append(f"{name}:{operand.suffix}")
             operand = operand.base
-        symbol = lookup(operand.name) if isinstance(operand, Name) else None
-        kind = "reg" if is_register(symbol) else "symbol"
-        if isinstance(operand, Vector):
-            kind, lengths[name] = "vector", len(operand.items)
-        elif isinstance(operand, Integer | Real | Sink):
-            kind = "sink" if isinstance(operand, Sink) else "imm"
-        elif isinstance(operand, Name) and isinstance(symbol, Variable):
-            if kind == "symbol":
-                present.add(f"{name}:{symbol.space}")
-            elif symbol.vector and not operand.selector:
+        elif bracketed:
+            present.append(f"{name}:unbracketed")
+        kind = _KINDS.get(type(operand), "reg")
+        if type(operand) is Vector:
+            lengths[name] = len(operand.items)
+        elif type(operand) is Name:
+            symbol = lookup(operand.name)
+            kind = "reg" if is_register(symbol) else "symbol"
+            if type(symbol) is Variable and kind == "symbol":
+                present.append(f"{name}:{symbol.space}")
+            elif type(symbol) is Variable and symbol.vector and not operand.selector:
                 kind, lengths[name] = "vector", symbol.vector
-        present |= {name, f"{name}:{kind}"}
-    present |= {f"{name}:several" for name, length in lengths.items() if length > 1}
-    return facts._replace(operands=frozenset(present)), lengths
+        if kind == "vector" and lengths[name] > 1:
+            present.append(f"{name}:several")
+        present += name, f"{name}:{kind}"
+    return tuple.__new__(Facts, (*facts[:4], frozenset(present))), lengths
 
 
 def make_match(
     spelling: str, form: Form, layout: Layout, facts: Facts, lengths: dict[str, int]
 ) -> Match:
     """The shared match for one use of a form."""
-    key = (spelling, form, layout, facts.operands, *facts.modifiers, *lengths.items())
-    if key not in _MATCHES:
-        slots = tuple(make_slot(form, pattern, facts, lengths) for pattern in layout)
-        effects = form.effects(facts)
-        for slot in slots:
-            if slot.access is not Role.NONE:
-                effects |= Effect.READS if Role.IN in slot.access else Effect.NONE
-                effects |= Effect.WRITES if Role.OUT in slot.access else Effect.NONE
-        _MATCHES[key] = Match(
-            form,
-            spelling,
-            form.name,
-            facts.flags,
-            facts.types,
-            dict(facts.modifiers),
-            slots,
-            effects,
-            form.needs(facts),
-            quirk=form.is_quirk(facts),
-            judges_values=bool(form.checks) or any(map(_has_values, slots)),
-        )
-    return _MATCHES[key]
+    _, flags, types, modifiers, present = facts
+    key = spelling, form, layout, present & form.lines.operand_atoms, *modifiers, *lengths.items()
+    if match := _MATCHES.get(key):
+        return match
+    slots, effects, judges_values = [], form.effects(facts), bool(form.checks)
+    for pattern in layout:
+        slots.append(slot := make_slot(form, pattern, facts, lengths))
+        if slot.access is not _NO_ACCESS:
+            effects += _ACCESS_EFFECTS[slot.access]
+        judges_values = judges_values or _has_values(slot)
+    match = _MATCHES[key] = Match(
+        form,
+        spelling,
+        form.name,
+        flags,
+        types,
+        dict(modifiers),
+        tuple(slots),
+        _effects(*effects),
+        form.needs(facts),
+        form.is_quirk(facts),
+        judges_values,
+    )
+    return match
+
+
+@cache
+def _effects(*words: str) -> Effect:
+    return reduce(or_, [Effect[word.upper()] for word in words], Effect.NONE)
 
 
 def _has_values(slot: Slot) -> bool:
-    return slot.values is not None or any(map(_has_values, slot.rest))
+    return slot.values is not None or (bool(slot.rest) and any(map(_has_values, slot.rest)))
 
 
 def _operand_faults(
-    match: Match, operands: Sequence[Operand], lookup: Lookup
-) -> Iterator[Mismatch]:
-    for index, (slot, operand) in enumerate(zip(match.slots, operands, strict=True)):
+    match: Match, operands: Sequence[Operand], sorts: Sequence[object], lookup: Lookup
+) -> list[Mismatch]:
+    faults = []
+    for index, slot in enumerate(match.slots):
+        if (pair := (slot, sorts[index])) in _FITTING:
+            continue
         try:
-            judge_operand(Judge(match.spelling, slot, lookup), operand)
+            judge_operand(Judge(match.spelling, slot, lookup), operands[index])
         except Mismatch as fault:
             fault.operand = index
-            yield fault
+            faults.append(fault)
+        else:
+            if sorts[index]:
+                _FITTING.add(pair)
+    return faults
 
 
 def _wrong_count(spelling: str, found: Sequence[Reading], operands: Sequence[Operand]) -> Mismatch:
@@ -193,9 +246,14 @@ def check_values(
 
     Gives what the values need beyond the match's own needs.
     """
-    for index, (slot, operand) in enumerate(zip(match.slots, operands, strict=True)):
-        _check_range(match, index, slot, operand)
-    return tuple(filter(None, (check(match, operands, lookup) for check in match.form.checks)))
+    for index, slot in enumerate(match.slots):
+        if slot.values is not None or slot.rest:
+            _check_range(match, index, slot, operands[index])
+    needs: tuple[Need, ...] = ()
+    for check in match.form.checks:
+        if need := check(match, operands, lookup):
+            needs += (need,)
+    return needs
 
 
 def _check_range(match: Match, index: int, slot: Slot, operand: Operand) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from typing import Any
 
 from ptxtool.ir import TYPES, Space, Type
 from ptxtool.isa.condition import Facts, family_function
 from ptxtool.isa.form import Form, Pattern
+from ptxtool.isa.lines import Line
 from ptxtool.isa.match import Role, Shape, Slot
 
 _ALLOWANCES = frozenset(
@@ -42,36 +44,63 @@ def counts(form: Form, name: str, facts: Facts) -> tuple[int | None, ...]:
 
 def make_slot(form: Form, pattern: Pattern, facts: Facts, lengths: dict[str, int]) -> Slot:
     """An operand's slot. `lengths` has the vectors given, which settles a choice of counts."""
-    fields = _fields(form, pattern.name, facts)
-    choices, length = fields.pop("count", (None,)), lengths.get(pattern.name) or None
-    fields["count"] = length if length in choices else choices[0]
-    if pattern.address:
+    name, address, second, rest = pattern
+    fields = _fields(form, name, facts)
+    if "count" in fields:
+        choices, length = fields["count"], lengths.get(name) or None
+        fields["count"] = length if length in choices else choices[0]
+    if address:
         spaces = filter(None, map(space_of, facts.modifiers.values()))
         fields.setdefault("space", next(spaces, Space.GENERIC))
-        rest = tuple(make_slot(form, Pattern(name), facts, lengths) for name in pattern.rest)
-        return Slot(pattern.name, Shape.ADDRESS, rest=rest, **fields)
-    if "shape" not in fields:
-        fields.setdefault("type", facts.types[0] if facts.types else None)
-    fields.setdefault("role", Role.OUT if pattern.name == "d" else Role.IN)
-    if pattern.second:
-        second = {"type": TYPES["pred"], "role": Role.OUT, **_fields(form, pattern.second, facts)}
-        fields["second"] = Slot(pattern.second, **second)
-    return Slot(pattern.name, **fields)
+        inner = tuple([make_slot(form, Pattern(each), facts, lengths) for each in rest])
+        return _slot(name, Shape.ADDRESS, rest=inner, **fields)
+    if "shape" not in fields and "type" not in fields:
+        fields["type"] = facts.types[0] if facts.types else None
+    if name == "d" and "role" not in fields:
+        fields["role"] = Role.OUT
+    if second:
+        stated = {"type": TYPES["pred"], "role": Role.OUT, **_fields(form, second, facts)}
+        fields["second"] = _slot(second, **stated)
+    return _slot(name, **fields)
+
+
+_slot = cache(Slot)
+"""Equal slots are one object, so that what fits one need be worked out only once."""
 
 
 def _fields(form: Form, name: str, facts: Facts) -> dict[str, Any]:
     """What the lines for an operand say; a later word overrides an earlier one."""
-    fields: dict[str, Any] = {"allows": frozenset()}
-    for line in form.applying(name, facts):
+    if name not in form.lines.by_key:
+        return {}
+    fixed, words = _sorted_words(*form.applying(name, facts))
+    fields = fixed.copy()
+    for word in words:
+        field, value = _field(form, word, facts)
+        fields[field] = value
+    return fields
+
+
+@cache
+def _sorted_words(*lines: Line) -> tuple[dict[str, Any], list[str]]:
+    """The fields that some lines give whatever the modifiers, and their other words."""
+    fields: dict[str, Any] = {}
+    allows, others = set(), []
+    for line in lines:
         for word in line.text.split():
             if word in _ALLOWANCES:
-                fields["allows"] |= {word}
+                allows.add(word)
             elif word[0] == "!":
-                fields["allows"] -= {word[1:]}
+                allows.discard(word[1:])
+            elif word in _FIXED:
+                fields[_FIXED[word][0]] = _FIXED[word][1]
             else:
-                field, value = _FIXED.get(word) or _field(form, word, facts)
-                fields[field] = value
-    return fields
+                others.append(word)
+    return fields | {"allows": frozenset(allows)}, others
+
+
+@cache
+def _selectors(form: Form, text: str) -> tuple[str, ...]:
+    return tuple(form.expand(text.split("|")))
 
 
 def _field(form: Form, word: str, facts: Facts) -> tuple[str, object]:
@@ -87,9 +116,10 @@ def _field(form: Form, word: str, facts: Facts) -> tuple[str, object]:
     if key == "space":
         return "space", space_of(facts.modifiers.get(text[1:], text[1:])) or Space.GENERIC
     if key == "select":
-        return "selectors", tuple(form.expand(text.split("|")))
+        return "selectors", _selectors(form, text)
     if word.startswith("x."):
-        digits = re.search(r"\d+", facts.modifiers.get(word[2:], ""))
+        modifier = facts.modifiers.get(word[2:])
+        digits = re.search(r"\d+", modifier) if modifier else None
         return "count", (int(digits[0]) if digits else None,)
     if word[0] == "x":
         return "count", tuple(int(count) or None for count in word[1:].split("|"))

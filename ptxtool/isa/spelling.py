@@ -6,7 +6,7 @@ that could be confused: types, state spaces, matrix layouts and L2 eviction prio
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -47,18 +47,20 @@ def significant(form: Form, words: list[str]) -> list[str]:
     return [
         word
         for index, word in enumerate(words)
-        if (word in form.vocabulary or word not in form.tolerated)
+        if (word in form.homes or word not in form.tolerated)
         and not (word in form.repeatable and word in words[:index])
     ]
 
 
 def open_places(form: Form, word: str, filled: dict[int, str]) -> Iterator[int]:
     """The places that can still take a modifier."""
-    kind = order_class(word)
-    same = [index for index, other in filled.items() if order_class(other) == kind] if kind else []
-    first = max(same) + 1 if same else 0
-    for index, place in enumerate(form.places):
-        if word in place.values and index >= first and index not in filled:
+    first = 0
+    if kind := order_class(word):
+        for index in filled:
+            if index >= first and order_class(filled[index]) == kind:
+                first = index + 1
+    for index in form.homes.get(word, ()):
+        if index >= first and index not in filled:
             yield index
 
 
@@ -67,36 +69,51 @@ def _assignments(form: Form, words: list[str], filled: dict[int, str]) -> Iterat
         word = words[len(filled)]
         for index in open_places(form, word, filled):
             yield from _assignments(form, words, {**filled, index: word})
-    elif all(place.optional or index in filled for index, place in enumerate(form.places)):
+    elif filled.keys() >= form.mandatory:
         yield filled
+
+
+def _fillings(form: Form, words: list[str]) -> Iterable[dict[int, str]]:
+    """Every assignment; with no search where the words come in the order of their places."""
+    filled: dict[int, str] = {}
+    last = -1
+    for word in words:
+        homes = form.homes[word]
+        if len(homes) > 1 or homes[0] <= last:
+            return _assignments(form, words, {})
+        filled[last := homes[0]] = word
+    return [filled] if filled.keys() >= form.mandatory else []
 
 
 def facts_of(form: Form, filled: dict[int, str]) -> Facts:
     """What filling these places says."""
-    words = [filled[index] for index in sorted(filled)]
-    return Facts(
-        form.name,
-        frozenset(form.name.split(".")[1:] + words),
-        tuple(TYPES[word] for word in words if word in TYPES),
-        {form.places[index].name: filled[index] for index in sorted(filled)},
-    )
+    flags, types, modifiers = form.name.split(".")[1:], [], {}
+    for index in sorted(filled):
+        word = modifiers[form.places[index].name] = filled[index]
+        flags.append(word)
+        if word in TYPES:
+            types.append(TYPES[word])
+    return tuple.__new__(Facts, (form.name, frozenset(flags), tuple(types), modifiers, frozenset()))
 
 
 def placings(name: str, words: list[str]) -> Iterator[Reading]:
     """Each way in which the modifiers fill the places of one of an instruction's forms."""
     distinct = frozenset(words)
     for form in forms_of(name) if len(words) <= _MOST_WORDS else ():
-        foreign = distinct - form.vocabulary
-        if not foreign or foreign <= form.tolerated:
+        foreign = distinct.difference(form.homes)
+        if len(words) >= len(form.mandatory) and (not foreign or foreign <= form.tolerated):
             plain = not foreign and len(distinct) == len(words)
-            for filled in _assignments(form, words if plain else significant(form, words), {}):
-                yield Reading(form, facts_of(form, filled))
+            for filled in _fillings(form, words if plain else significant(form, words)):
+                yield tuple.__new__(Reading, (form, facts_of(form, filled)))
 
 
 def is_allowed(reading: Reading) -> bool:
     """Whether it keeps the constraints that its spelling alone settles."""
     form, facts = reading
-    return not any(not c.about_operands and c.broken(facts) for c in form.constraints)
+    for constraint in form.lines.on_spelling:  # noqa: SIM110 - quicker than `any`
+        if constraint.broken(facts):
+            return False
+    return True
 
 
 @lru_cache(maxsize=1 << 14)

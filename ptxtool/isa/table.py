@@ -11,7 +11,8 @@ from ptxtool.isa.form import Form, expand_range
 from ptxtool.resources import GRAMMAR
 
 _BLOCK = re.compile(r"\n(instruction|register) +(.+)")
-_LINE = re.compile(r"((?:\w+, *)*\S+)\s*(.*)")
+_BLANK_LINE = re.compile(r"\n *\n")
+_CONTINUATION = re.compile(r"\n {8,}")
 
 
 class Block(NamedTuple):
@@ -41,15 +42,19 @@ def _index() -> _Index:
 
 def _logical_lines(text: str) -> Iterator[str]:
     """Lines without comments; one indented by eight or more continues the one before."""
-    text = re.sub(r"\n {8,}", " ", re.sub(r"\s*#.*", "", text) if "#" in text else text)
+    text = _CONTINUATION.sub(" ", re.sub(r"\s*#.*", "", text) if "#" in text else text)
     return filter(str.strip, text.split("\n"))
 
 
 def keyed_lines(line: str) -> list[tuple[str, str]]:
     """An indented line as (key, text); `a, b  .u32` is a line for each name."""
-    found = _LINE.match(line.strip())
-    assert found
-    return [(key.strip(), found[2]) for key in found[1].split(",")]
+    key, _, text = line.strip().partition(" ")
+    if "," not in key:
+        return [(key, text.lstrip())]
+    while key[-1] == ",":
+        more, _, text = text.lstrip().partition(" ")
+        key += more
+    return [(each, text.lstrip()) for each in key.split(",")]
 
 
 @cache
@@ -66,10 +71,11 @@ def definitions(family: str) -> dict[str, str]:
     return found
 
 
+@cache
 def paragraphs(block: Block) -> list[tuple[list[str], list[tuple[str, str]]]]:
     """A block as (headings, lines) pairs; the first, with no heading, is shared by the others."""
     found: list[tuple[list[str], list[tuple[str, str]]]] = [([], [])]
-    for paragraph in re.split(r"\n *\n", block.text):
+    for paragraph in _BLANK_LINE.split(block.text):
         fresh = True
         for line in _logical_lines(paragraph):
             if line[0] == " ":
@@ -100,7 +106,7 @@ def forms_of(name: str) -> tuple[Form, ...]:
         (_, shared), *rest = paragraphs(block)
         for headings, lines in rest:
             for heading in headings:
-                if heading[0] == "*" or _owner(heading) == name:
+                if heading[0] == "*" or (heading.startswith(name) and _owner(heading) == name):
                     written = heading.replace("*", name, 1)
                     sets = definitions(block.family)
                     found.append(Form(block.family, name, written, shared + lines, sets))
@@ -108,13 +114,13 @@ def forms_of(name: str) -> tuple[Form, ...]:
 
 
 def _owner(heading: str) -> str | None:
-    return name_of(re.split(r"[ {(]", heading)[0])
+    return name_of(heading.partition(" ")[0].partition("{")[0].partition("(")[0])
 
 
 def name_of(spelling: str) -> str | None:
     """The longest instruction name that a spelling begins with."""
     names = instruction_names()
-    name = ".".join(spelling.split(".", 8)[:8])
+    name = spelling if len(spelling) < 100 else ".".join(spelling.split(".", 8)[:8])
     while name and name not in names:
         name = name.rpartition(".")[0]
     return name or None

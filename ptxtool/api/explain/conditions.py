@@ -27,8 +27,8 @@ def _atom(condition: Condition, form: Form) -> Condition | bool:
         place.name in words or set(place.values) <= set(words) for place in required
     ):
         return True
-    possible = [f".{word}" for word in words if word in places or word in form.vocabulary]
-    return bool(possible) and condition._replace(text="|".join(possible))
+    possible = [f".{word}" for word in words if word in places or word in form.homes]
+    return bool(possible) and Condition("|".join(possible))
 
 
 def _simplified(condition: Condition | None, form: Form) -> Condition | bool:
@@ -40,12 +40,14 @@ def _simplified(condition: Condition | None, form: Form) -> Condition | bool:
     parts = [_simplified(part, form) for part in condition.parts]
     if condition.text == "not":
         (part,) = parts
-        return not part if isinstance(part, bool) else condition._replace(parts=(part,))
+        return not part if isinstance(part, bool) else Condition("not", (part,))
     decisive = condition.text == "or"
     if any(part is decisive for part in parts):
         return decisive
     left = tuple(part for part in parts if isinstance(part, Condition))
-    return condition._replace(parts=left) if len(left) > 1 else left[0] if left else not decisive
+    if len(left) > 1:
+        return Condition(condition.text, left)
+    return left[0] if left else not decisive
 
 
 def _prose(condition: Condition) -> str:

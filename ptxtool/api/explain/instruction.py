@@ -11,7 +11,8 @@ from ptxtool.api.explain.conditions import constraint_rows, need_rows
 from ptxtool.ir import Space, Target, Version
 from ptxtool.isa import Effect, Form, Match, Role, Shape, Slot, SpecialRegister
 from ptxtool.isa.condition import Facts
-from ptxtool.isa.form import Line, Place
+from ptxtool.isa.form import Place
+from ptxtool.isa.lines import Line
 from ptxtool.isa.misspelling import misspelling
 from ptxtool.isa.needs import describe_homes, least_versions
 from ptxtool.isa.resolver import describe_values
@@ -82,7 +83,7 @@ def explain_instruction(topic: str, arch: Target | None) -> str | None:
         form
         for name in names
         for form in forms_of(name)
-        if set(words) <= form.vocabulary | set(name.split("."))
+        if set(words) <= form.homes.keys() | set(name.split("."))
     ]
     if not forms:
         mistake = misspelling(topic)

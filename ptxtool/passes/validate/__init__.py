@@ -29,7 +29,7 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
     for statement in module.statements:
         if isinstance(statement, Alias):
             program.aliases[statement.name] = statement.aliasee
-        elif isinstance(statement, Variable | Function):
+        elif isinstance(statement, (Variable, Function)):
             declare_outer(program, statement)
             if isinstance(statement, Function) and statement.body is not None:
                 checker = BodyChecker(program, statement, instructions, found)

@@ -36,7 +36,7 @@ from ptxtool.isa.compatibility import conversion_advice
 from ptxtool.passes.program import Program, Routine, Step
 from ptxtool.passes.validate.instructions import END, RESOLVED, InstructionChecker, place
 from ptxtool.passes.validate.kinds import PARAMETER, REPORTED, RESPELT, UNDECLARED, Kinds
-from ptxtool.passes.validate.module import check_statement
+from ptxtool.passes.validate.module import Header, check_statement
 from ptxtool.passes.validate.module.rules import DIRECTIVE
 from ptxtool.passes.validate.names import Undeclared, duplicate
 from ptxtool.passes.validate.parameters import check_parameter_use
@@ -64,6 +64,7 @@ class BodyChecker:
     ) -> None:
         self._routine = Routine(function)
         self._instructions = instructions
+        self._header = Header(instructions.version, instructions.target)
         self._found = found
         self.scopes = Scopes(program, self._routine)
         self._kinds = Kinds(program, self._routine, self.scopes, self._is_usable)
@@ -172,8 +173,7 @@ class BodyChecker:
                 self._target_list(statement)
             case Pragma():
                 self._routine.pragmas.setdefault(len(self._routine.steps), []).append(statement)
-        checker = self._instructions
-        self._found += check_statement(statement, checker.version, checker.target)
+        self._found += check_statement(statement, self._header)
         return False
 
     def declare(self, declared: Declaration) -> str | None:
@@ -221,7 +221,7 @@ class BodyChecker:
             binding = self.scopes.use(leaf.name) if isinstance(leaf, Name) else None
             return Name(binding.unique, leaf.selector) if binding else leaf
 
-        return substitute(operand, unique)
+        return unique(operand) if type(operand) is Name else substitute(operand, unique)
 
     def _instruction(self, instruction: Instruction, frame: _Frame) -> None:
         """The slow path: an instruction with something in it that is new, or has a mark."""

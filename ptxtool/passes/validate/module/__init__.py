@@ -19,6 +19,7 @@ from ptxtool.passes.validate.module.variables import Place, check_variable
 from ptxtool.passes.validate.rules import UNDEFINED_LABEL
 
 __all__ = [
+    "Header",
     "check_call",
     "check_call_sequences",
     "check_module",
@@ -26,9 +27,7 @@ __all__ = [
     "without_echoes",
 ]
 
-_PLAIN_REGISTER_TYPES = frozenset(
-    ir.TYPES[name] for name in ("pred", "b16", "b32", "b64", "u32", "u64", "s32", "f32", "f64")
-)
+_BODY = Place.BODY
 _NOT_DIRECTIVES = frozenset({ir.Instruction, ir.Comment, ir.Label})
 _WORD = re.compile(r"[\w$%]+")
 
@@ -55,33 +54,21 @@ def _directives(body: list[ir.Statement]) -> list[ir.Node]:
     found, waiting = [], kept(body)
     while waiting:
         statement = waiting.pop()
-        if isinstance(statement, ir.Block | ir.InlineAsm):
+        if type(statement) is ir.Block or type(statement) is ir.InlineAsm:
             waiting += kept(statement.body)
         elif isinstance(statement, ir.Node):
             found.append(statement)
     return found
 
 
-def check_statement(
-    statement: ir.Statement, version: ir.Version, target: ir.Target
-) -> Iterable[Diagnostic]:
+def check_statement(statement: ir.Statement, header: Header) -> Iterable[Diagnostic]:
     """The errors that a declaration or directive inside a body has by itself."""
     if isinstance(statement, ir.Variable):
-        plain = statement.space is ir.Space.REG and statement.type in _PLAIN_REGISTER_TYPES
-        if plain and not (
-            statement.vector
-            or statement.shape
-            or statement.managed
-            or statement.unified
-            or statement.initialiser
-            or statement.align is not None
-        ):
-            return ()
-        return check_variable(statement, Place.BODY, Header(version, target))
+        return check_variable(statement, _BODY, header)
     if isinstance(statement, ir.Pragma):
-        return check_pragma(statement, Place.BODY, Header(version, target))
+        return check_pragma(statement, _BODY, header)
     if isinstance(statement, ir.Prototype):
-        return check_signature(statement, Header(version, target))
+        return check_signature(statement, header)
     return ()
 
 

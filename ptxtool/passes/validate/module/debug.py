@@ -16,7 +16,7 @@ def check_debug(
     """File numbers, section data and labels, and the places that `.loc` refers to."""
     files: dict[int, ir.Node] = {}
     labels: dict[str, ir.Node] = {}
-    strings = {".debug_str"}
+    strings, faultless = {".debug_str"}, set[object]()
     for statement in module.statements:
         if isinstance(statement, ir.File):
             yield from _once(files.setdefault(statement.index, statement), statement, "file number")
@@ -24,9 +24,10 @@ def check_debug(
                 yield from header.require("a `.file` with a time and size", statement.span)
         elif isinstance(statement, ir.Section):
             for item in statement.body:
-                if isinstance(item, ir.Data):
-                    yield from _data(item, header)
-                elif isinstance(item, ir.Label):
+                if type(item) is ir.Data and (item.type, item.items) not in faultless:
+                    yield from (faults := list(_data(item, header)))
+                    faultless.update([] if faults else [(item.type, item.items)])
+                elif type(item) is ir.Label:
                     yield from _once(labels.setdefault(item.name, item), item, "label")
                     yield from header.require("a label in a section", item.span)
                     strings.update([item.name] if statement.name == ".debug_str" else [])

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from ptxtool.diagnostics import Diagnostic, Span, plural
@@ -47,6 +48,12 @@ _LEAST = {
 }
 
 
+@cache
+def _least(feature: str) -> tuple[Version, int]:
+    text, number = _LEAST.get(feature, ("1.0", 0))
+    return Version.parse(text), number
+
+
 class Header(NamedTuple):
     """What a module's `.version` and `.target` say."""
 
@@ -55,8 +62,7 @@ class Header(NamedTuple):
 
     def require(self, feature: str, span: Span) -> Iterator[Diagnostic]:
         """An error if the header does not allow the feature. One with no entry needs nothing."""
-        text, number = _LEAST.get(feature, ("1.0", 0))
-        version = Version.parse(text)
+        version, number = _least(feature)
         if self.target.number < number:
             wanted, has = f"`.target sm_{number}`", str(self.target)
             version = max(version, Target(number).least_version)

@@ -55,7 +55,8 @@ def check_header(
 def _word(directive: ir.Node, word: str) -> Span:
     """Where a word stands in a directive."""
     source, start, _ = directive.span
-    found = re.search(rf"\b{re.escape(word)}\b", directive.span.text)
+    words = re.finditer(r"[$%]?[\w$]+", directive.span.text)
+    found = next((each for each in words if each[0] == word), None)
     return Span(source, start + found.start(), start + found.end()) if found else directive.span
 
 
@@ -82,9 +83,8 @@ def _order(statements: list[ir.Statement]) -> Iterator[Diagnostic]:
         ),
     }
     for previous, statement in zip([None, *statements], statements, strict=False):
-        message, allowed = follows.get(type(statement), ("", (object,)))
-        if not isinstance(previous, allowed):
-            yield Diagnostic(rules.HEADER, statement.span, message, _ORDER)
+        if (rule := follows.get(type(statement))) and not isinstance(previous, rule[1]):
+            yield Diagnostic(rules.HEADER, statement.span, rule[0], _ORDER)
             return
 
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from ptxtool import ir
 from ptxtool.diagnostics import Diagnostic, Related, Rule, Span
-from ptxtool.ir import Function, Space, Variable
+from ptxtool.ir import Function, Variable
 from ptxtool.ir.nodes import EVERYTHING
-from ptxtool.isa import special_register
+from ptxtool.isa.table import register_names
 from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.directives import check_pragma
 from ptxtool.passes.validate.module.features import Header
@@ -27,10 +27,10 @@ def check_symbols(
     module: ir.Module, inner: Mapping[Function, list[ir.Node]], header: Header
 ) -> Iterator[Diagnostic]:
     """Each module-scope statement in order, then what is wrong with them together."""
-    table = _Table(module, header)
+    table, place = _Table(module, header), Place.MODULE
     for statement in module.statements:
         if isinstance(statement, Variable):
-            yield from check_variable(statement, Place.MODULE, header)
+            yield from check_variable(statement, place, header)
             yield from table.declare(statement)
             yield from table.use(statement, {})
         elif isinstance(statement, Function):
@@ -59,6 +59,7 @@ class _Table:
         self.header = header
         self.symbols: dict[str, _Symbol] = {}
         self.aliases: dict[str, ir.Alias] = {}
+        self._has_ranges, self._special = False, register_names()
         self.constants: list[Variable] = []
         self.independent_textures = any(
             isinstance(each, ir.TargetDirective) and "texmode_independent" in each.names
@@ -66,6 +67,8 @@ class _Table:
         )
 
     def lookup(self, name: str) -> _Symbol | None:
+        if not self._has_ranges:
+            return self.symbols.get(name)
         stem, number = split_number(name)
         ranged = self.symbols.get(f"{stem}<") if number is not None else None
         if isinstance(ranged, Variable) and (number or 0) < (ranged.count or 0):
@@ -74,9 +77,13 @@ class _Table:
 
     def declare(self, new: _Symbol) -> Iterator[Diagnostic]:
         is_range = isinstance(new, Variable) and new.count is not None
+        self._has_ranges |= is_range
         key = f"{new.name}<" if is_range else new.name
         old = self.symbols.get(key) if is_range else self.lookup(key)
-        if special_register(key):
+        if old is None and key not in self._special:
+            self.symbols[key] = new
+            return
+        if key in self._special:
             message = f"`{key}` is a special register, and cannot be declared outside a function"
             yield Diagnostic(rules.REDECLARATION, new.span, message)
         elif isinstance(new, Variable) and isinstance(old, Variable):
@@ -106,13 +113,13 @@ class _Table:
 
     def use(self, variable: Variable, local: Mapping[str, _Symbol]) -> Iterator[Diagnostic]:
         """What a variable, at any scope, asks of the module."""
-        if variable.space is Space.CONST and variable.linkage != "extern":
+        if variable.space == "const" and variable.linkage != "extern":
             self.constants.append(variable)
         if variable.type.name == "samplerref" and not self.independent_textures:
             message = "a `.samplerref` needs `texmode_independent`"
             advice = f"write `.target {self.header.target}, texmode_independent`"
             yield Diagnostic(rules.TARGET_OPTION, variable.span, message, advice)
-        if variable.initialiser:
+        if variable.initialiser and type(variable.initialiser) is not ir.Integer:
             yield from check_addresses(
                 variable, lambda name: local.get(name) or self.lookup(name), self._all_names
             )
@@ -127,8 +134,10 @@ class _Table:
         """What a function's parameters and body ask of the module."""
         local: dict[str, _Symbol] = {}
         for node in (*function.parameters, *directives):
+            if type(node) is ir.Loc:
+                continue
             if isinstance(node, Variable):
-                if node.space is not Space.REG:
+                if node.space != "reg":
                     local[node.name] = node
                     yield from self.use(node, local)
             elif isinstance(node, Function):

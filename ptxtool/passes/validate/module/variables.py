@@ -1,18 +1,26 @@
 """What one variable or parameter may be, wherever it is declared."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
+from operator import attrgetter
 
 from ptxtool.diagnostics import Diagnostic
-from ptxtool.ir import Kind, Space, Variable, Vector
+from ptxtool.ir import Integer, Kind, Space, Variable, Vector
 from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.features import Header
 from ptxtool.passes.validate.module.initialisers import check_initialiser
 
 _MOST_PARAMETER_ALIGNMENT = 128
 
+_declared_as = attrgetter(
+    "space", "type", "vector", "shape", "align", "linkage", "pointer", "managed", "unified"
+)
+"""With its initialiser, all that decides whether a declaration has a fault."""
+_FAULTLESS: set[object] = set()
+_MOST_REMEMBERED = 10_000
 
-class Place(Enum):
+
+class Place(IntEnum):
     """Where a declaration or directive stands."""
 
     MODULE = auto()
@@ -45,8 +53,21 @@ def is_open(variable: Variable) -> bool:
     return bool(variable.shape) and not variable.shape[0]
 
 
-def check_variable(variable: Variable, place: Place, header: Header) -> Iterator[Diagnostic]:
+def check_variable(variable: Variable, place: Place, header: Header) -> list[Diagnostic]:
     """The declaration's first error, or else what it needs of the header."""
+    value = variable.initialiser
+    if value and type(value) is not Integer:
+        return list(_faults(variable, place, header))
+    sort = _declared_as(variable), value is None, place, header
+    if sort in _FAULTLESS:
+        return []
+    found = list(_faults(variable, place, header))
+    if not found and len(_FAULTLESS) < _MOST_REMEMBERED:
+        _FAULTLESS.add(sort)
+    return found
+
+
+def _faults(variable: Variable, place: Place, header: Header) -> Iterator[Diagnostic]:
     checks = (
         (rules.STATE_SPACE, _space),
         (rules.VARIABLE_TYPE, _type),
