@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterable
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source, Span
@@ -14,7 +14,9 @@ from ptxtool.ir import Module, Target
 if TYPE_CHECKING:
     from ptxtool.passes.program import Program
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 16
+_LARGE = 1 << 20
+"""Below this size, the parser is not imported to ask for its limit."""
 
 
 class Content(NamedTuple):
@@ -43,7 +45,7 @@ LANGUAGES = {".ptx": "ptx", ".py": "python"} | dict.fromkeys((".cu", ".cuh", ".h
 
 def language_of(name: str) -> str:
     """The language that a file's name stands for."""
-    return LANGUAGES.get(PurePath(name).suffix.lower(), "ptx")
+    return LANGUAGES.get(os.path.splitext(name)[1].lower(), "ptx")  # noqa: PTH122 - quicker
 
 
 def is_llvm(file: Content | Source) -> bool:
@@ -62,10 +64,11 @@ def read_stream(stream: BinaryIO) -> bytes:
     """All of a stream, or enough to show that it is over the size limit: it may have no end."""
     data = io.BytesIO()  # It grows in place, and hands its bytes over with no copy.
     while data.write(stream.read(_CHUNK)) == _CHUNK:
-        from ptxtool.parser.limits import MAX_FILE_SIZE
+        if data.tell() >= _LARGE:
+            from ptxtool.parser.limits import MAX_FILE_SIZE
 
-        if data.tell() > MAX_FILE_SIZE:
-            break
+            if data.tell() > MAX_FILE_SIZE:
+                break
     return data.getvalue()
 
 
@@ -76,7 +79,7 @@ def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     if isinstance(source, str):
         return Content("<string>", source.encode(errors="surrogateescape"))
     if isinstance(source, os.PathLike):
-        with Path(source).open("rb") as file:
+        with open(source, "rb") as file:  # noqa: PTH123 - quicker
             return Content(os.fspath(source), read_stream(file))
     if not hasattr(source, "__ptx__"):
         raise TypeError(f"expected PTX text, a `Path` or a module, not {type(source).__name__}")
@@ -85,7 +88,7 @@ def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
 
 def size_errors(source: Content | Source) -> list[Diagnostic]:
     """The error for a file that is over the size limit, and so was not read to its end."""
-    if isinstance(source, Source) or len(source.data) < _CHUNK:
+    if isinstance(source, Source) or len(source.data) < _LARGE:
         return []
     from ptxtool.parser.encoding import oversize
 

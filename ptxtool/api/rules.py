@@ -1,7 +1,7 @@
 """Every part's rules, and the choice among them that `--select` and `--ignore` make."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -82,12 +82,17 @@ class Selection(NamedTuple):
 
     def wants(self, rule: Rule) -> bool:
         """Whether the rule is on."""
-        if any(_specificity(each, rule) >= 0 for each in self.never):
-            return False
-        on = max((_specificity(each, rule) for each in self.select), default=-1)
-        return on > max((_specificity(each, rule) for each in self.ignore), default=-1)
+        return _is_on(self, rule)
 
     @property
     def errors_only(self) -> bool:
         """Whether it is plain, with no rule imported, that no warning or note is on."""
         return set(self.select) <= {"error"}
+
+
+@lru_cache(maxsize=1024)
+def _is_on(rules: Selection, rule: Rule) -> bool:
+    if any(_specificity(each, rule) >= 0 for each in rules.never):
+        return False
+    on = max((_specificity(each, rule) for each in rules.select), default=-1)
+    return on > max((_specificity(each, rule) for each in rules.ignore), default=-1)

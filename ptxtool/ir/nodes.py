@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import prod
 from typing import NamedTuple, TypeAlias
 
 from ptxtool.diagnostics import Source, Span
@@ -125,8 +124,10 @@ class Variable(Node):
     @property
     def size(self) -> int:
         """Bytes in all. An open first dimension is the initialiser's length, or 0."""
-        length = len(getattr(self.initialiser, "items", ()))
-        return self.element_size * prod(length if each is None else each for each in self.shape)
+        size = self.element_size
+        for length in self.shape:
+            size *= len(getattr(self.initialiser, "items", ())) if length is None else length
+        return size
 
     @property
     def alignment(self) -> int:

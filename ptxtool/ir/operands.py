@@ -18,7 +18,9 @@ class _Value:
     them on every run.
     """
 
-    __slots__ = ("outline",)
+    __slots__ = ("names", "outline")
+    names: tuple[str, ...]
+    """The names in it, left to right."""
     outline: str
     """Two operands share it only if they differ in nothing but the values of their constants."""
     _fields: ClassVar[tuple[str, ...]]
@@ -44,6 +46,10 @@ def _outlines(operands: tuple[Operand, ...]) -> str:
     return ",".join([each.outline for each in operands])
 
 
+def _names(operands: tuple[Operand, ...]) -> tuple[str, ...]:
+    return tuple([name for each in operands for name in each.names])
+
+
 class Name(_Value):
     """A register, variable, function or label. `%tid.x` has the selector `x`."""
 
@@ -53,6 +59,7 @@ class Name(_Value):
         self.name = name
         self.selector = selector
         self.outline = f"{name} {selector}" if selector else name
+        self.names = (name,)
 
     def __str__(self) -> str:
         return f"{self.name}.{self.selector}" if self.selector else self.name
@@ -65,6 +72,7 @@ class Sink(_Value):
 
     def __init__(self) -> None:
         self.outline = "_"
+        self.names = ()
 
     def __str__(self) -> str:
         return "_"
@@ -79,6 +87,7 @@ class Placeholder(_Value):
         self.index = index
         self.selector = selector
         self.outline = f"${index}?{selector}"
+        self.names = ()
 
     def __str__(self) -> str:
         return f"${self.index}.{self.selector}" if self.selector else f"${self.index}"
@@ -93,6 +102,7 @@ class Integer(_Value):
         self.value = value
         self.text = text
         self.outline = "0"
+        self.names = ()
 
     def __str__(self) -> str:
         return self.text or str(self.value)
@@ -108,6 +118,7 @@ class Real(_Value):
         self.width = width
         self.text = text
         self.outline = "0f" if width == 32 else "0d"
+        self.names = ()
 
     @classmethod
     def of(cls, value: float, width: int = 64, text: str = "") -> Real:
@@ -137,6 +148,7 @@ class Offset(_Value):
         self.base = base
         self.offset = offset
         self.outline = f"{base.outline}+0"
+        self.names = base.names
 
     def __str__(self) -> str:
         return f"{self.base}+{self.offset}"
@@ -151,6 +163,7 @@ class Element(_Value):
         self.base = base
         self.index = index
         self.outline = f"{base.outline}[{index.outline}]"
+        self.names = base.names + index.names
 
     def __str__(self) -> str:
         return f"{self.base}[{self.index}]"
@@ -177,6 +190,7 @@ class Address(_Value):
         self.suffix = suffix
         first = f"{base.outline}+{offset.outline}" if offset else base.outline
         self.outline = f"[{first},{_outlines(rest)}]{suffix}" if rest or suffix else f"[{first}]"
+        self.names = base.names + _names(rest) if rest else base.names
 
     @property
     def displacement(self) -> int:
@@ -197,6 +211,7 @@ class Vector(_Value):
     def __init__(self, items: tuple[Operand, ...]) -> None:
         self.items = items
         self.outline = f"{{{_outlines(items)}}}"
+        self.names = _names(items)
 
     def __str__(self) -> str:
         return "{" + ", ".join(map(str, self.items)) + "}"
@@ -210,6 +225,7 @@ class Arguments(_Value):
     def __init__(self, items: tuple[Operand, ...]) -> None:
         self.items = items
         self.outline = f"({_outlines(items)})"
+        self.names = _names(items)
 
     def __str__(self) -> str:
         return "(" + ", ".join(map(str, self.items)) + ")"
@@ -224,6 +240,7 @@ class Pair(_Value):
         self.first = first
         self.second = second
         self.outline = f"{first.outline}|{second.outline}"
+        self.names = first.names + second.names
 
     def __str__(self) -> str:
         return f"{self.first}|{self.second}"
@@ -237,6 +254,7 @@ class Not(_Value):
     def __init__(self, operand: Name | Placeholder) -> None:
         self.operand = operand
         self.outline = f"!{operand.outline}"
+        self.names = operand.names
 
     def __str__(self) -> str:
         return f"!{self.operand}"
@@ -250,6 +268,7 @@ class Minus(_Value):
     def __init__(self, operand: Name | Placeholder) -> None:
         self.operand = operand
         self.outline = f"-{operand.outline}"
+        self.names = operand.names
 
     def __str__(self) -> str:
         return f"-{self.operand}"
@@ -264,6 +283,7 @@ class Generic(_Value):
         self.base = base
         self.offset = offset
         self.outline = f"generic({base.outline})" + ("+0" if offset else "")
+        self.names = base.names
 
     def __str__(self) -> str:
         return f"generic({self.base})" + ("" if self.offset is None else f"+{self.offset}")
@@ -278,6 +298,7 @@ class Masked(_Value):
         self.mask = mask
         self.operand = operand
         self.outline = f"{mask.value}({operand.outline})"
+        self.names = operand.names
 
     def __str__(self) -> str:
         return f"{self.mask}({self.operand})"
@@ -292,6 +313,7 @@ class Setting(_Value):
         self.field = field
         self.value = value
         self.outline = f"{field} = {value}"
+        self.names = ()
 
     def __str__(self) -> str:
         return f"{self.field} = {self.value}"

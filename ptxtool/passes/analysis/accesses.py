@@ -4,7 +4,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ptxtool.ir import Space
-from ptxtool.isa import Match, Role, Shape, Slot
+from ptxtool.isa import Match, Role, Slot
 
 _SIZED_BY_TYPE = ("ld", "ldu", "st", "atom", "red", "st.async", "red.async")
 _VECTORS = {"v2": 2, "v4": 4, "v8": 8}
@@ -27,16 +27,13 @@ class Touch(NamedTuple):
 @cache
 def touches(match: Match) -> tuple[Touch, ...]:
     """The operands through which an instruction reads or writes addressable memory."""
-    return tuple(
-        Touch(
-            at, slot.space, Role.IN in slot.access, Role.OUT in slot.access, *_extent(match, slot)
-        )
-        for at, slot in enumerate(match.slots)
-        if slot.shape is Shape.ADDRESS
-        and slot.access
-        and not slot.rest
-        and slot.space not in (Space.TMEM, Space.TEX)
-    )
+    found = []
+    for at, slot in enumerate(match.slots):
+        plain = slot.shape == "address" and not slot.rest and slot.space not in ("tmem", "tex")
+        if plain and slot.access:
+            reads, writes = Role.IN in slot.access, Role.OUT in slot.access
+            found.append(Touch(at, slot.space, reads, writes, *_extent(match, slot)))
+    return tuple(found)
 
 
 @cache

@@ -101,7 +101,9 @@ class Addresses:
         """Every reachable access to memory, in the order of the text."""
         found, new = [], tuple.__new__
         reachable, settled = self.definitions.flow.block_of, self._settled
-        for index in self.definitions.flow.steps_that(self._is_examined):
+        for index in self.definitions.flow.steps_that(
+            _is_unshared if self.trusts_shared else touches
+        ):
             step = self._steps[index]
             for touch in touches(step.match):
                 address = step.operands[touch.position]
@@ -117,9 +119,6 @@ class Addresses:
                 elif type(address) is Element and reachable[index] >= 0:
                     found.append(Access(step, index, touch, self._element(address, index), 0))
         return found
-
-    def _is_examined(self, match: Match) -> bool:
-        return bool(touches(match)) and not (self.trusts_shared and is_plainly_shared(match))
 
     def _element(self, element: Element, index: int) -> Place:
         origin, number = self.place(element.base, index).origin, self.place(element.index, index)
@@ -153,7 +152,7 @@ class Addresses:
         if not isinstance(symbol, Variable):
             return _NUMBER
         if symbol.space is not _REGISTER:
-            place = self._settled[name] = Place(Origin(symbol, space=symbol.space), 0, 0)
+            place = self._settled[name] = _place((Origin(symbol, None, symbol.space), 0, 0))
             return place
         unknown = _UNKNOWN if symbol.type.bits == 64 else _NUMBER
         writers = self.definitions.reaching(name, index)
@@ -196,7 +195,7 @@ class Addresses:
             if place is None:
                 return None
             self._results[index] = place
-        if isinstance(result, Vector):
+        if type(result) is Vector:
             low = step.match.name == "mov" and "b64" in step.match.flags and len(result.items) == 2
             return (
                 _narrow(self._results[index], step)
@@ -211,7 +210,7 @@ class Addresses:
 
     def _move(self, step: Step, index: int) -> Place | None:
         source, bits = step.operands[1], step.match.types[-1].bits
-        if isinstance(source, Vector):
+        if type(source) is Vector:
             padded = len(source.items) == 2 and self.place(source.items[1], index) == (None, 0, 0)
             return self.place(source.items[0], index) if padded and bits == 64 else None
         place = self.place(source, index, bits)
@@ -315,6 +314,11 @@ _TRANSFERS: dict[str, Callable[[Addresses, Step, int], Place | None]] = {
 
 
 @cache
+def _is_unshared(match: Match) -> bool:
+    return bool(touches(match)) and not is_plainly_shared(match)
+
+
+@cache
 def _transfer(match: Match) -> Callable[[Addresses, Step, int], Place | None] | None:
     transfer = _TRANSFERS.get(match.name)
     return transfer if transfer and match.types[-1].is_integer else None
@@ -331,14 +335,14 @@ def _narrow(place: Place, step: Step) -> Place:
 
 
 def _add(left: Place, right: Place) -> Place:
-    first, second = left.origin, right.origin
+    (first, offset, stride), (second, more, other_stride) = left, right
     if first and second:
         # The one whose space is known is the pointer, and the other an index.
         pointers = [each for each in (first, second) if each.space and not each.narrowed]
         return Place(pointers[0] if len(pointers) == 1 else ANYWHERE, 0, 1)
-    if (first or second or ANYWHERE).narrowed and (left.stride | right.stride) >> 32:
+    if (first or second or ANYWHERE).narrowed and (stride | other_stride) >> 32:
         return _UNKNOWN
-    return _place((first or second, left.offset + right.offset, gcd(left.stride, right.stride)))
+    return _place((first or second, offset + more, gcd(stride, other_stride)))
 
 
 def _join(left: Place, right: Place) -> Place:

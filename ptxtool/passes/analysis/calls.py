@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import cache
 
-from ptxtool.ir import Name, Space
+from ptxtool.ir import Name
 from ptxtool.isa import Effect, Match
 from ptxtool.passes.analysis.accesses import touches
 from ptxtool.passes.analysis.definitions import call_parts
+from ptxtool.passes.analysis.flow import StepsByMatch, steps_by_match
 from ptxtool.passes.program import Program, Routine, Step
 
 _TRAITS = {
@@ -21,29 +22,39 @@ _SYSTEM_CALLS = frozenset({"vprintf", "malloc", "free", "__assertfail"})
 
 
 @cache
+def _effect_traits(effects: Effect) -> list[str]:
+    return [trait for trait, effect in _TRAITS.items() if effect in effects]
+
+
+@cache
 def traits(match: Match) -> frozenset[str]:
     """An instruction's name, its family as in `mbarrier*`, and kinds such as `*shared`."""
-    found = {match.name, match.name.partition(".")[0] + "*"}
-    if match.effects:
-        found |= {trait for trait, effect in _TRAITS.items() if effect in match.effects}
+    name = match.name
+    found = [name, name.partition(".")[0] + "*", *_effect_traits(match.effects)]
     for touch in touches(match):
-        found.add(f"*{touch.space}")
-        if touch.space is not Space.PARAM:
-            found.add("*write" if touch.writes else "*read")
-    found |= {f".{flag}" for flag in match.flags & {"nc", "f64"}}
-    if ".async.bulk" in match.name and touches(match):
-        found.add("*bulk")
-    if any(slot.name == "membermask" for slot in match.slots):
-        found.add("*mask")
+        found.append("*" + touch.space)
+        if touch.space != "param":
+            found.append("*write" if touch.writes else "*read")
+        if ".async.bulk" in name:
+            found.append("*bulk")
+    for flag in ("nc", "f64"):
+        if flag in match.flags:
+            found.append("." + flag)
+    for slot in match.slots:
+        if slot.name == "membermask":
+            found.append("*mask")
     return frozenset(found)
 
 
-def _thread_axes(routine: Routine, matches: set[Match]) -> set[str]:
+def _thread_axes(routine: Routine, by_match: StepsByMatch) -> set[str]:
     """Which of `%tid.x`, `%tid.y` and `%tid.z` a routine reads."""
-    moves = {match for match in matches if match.name in ("mov", "cvt")}
-    sources = [step.operands[-1] for step in routine.steps if step.match in moves]
-    names = {each.selector for each in sources if type(each) is Name and each.name == "%tid"}
-    return {f"%tid.{axis}" for axis in "xyz" if axis in names or None in names}
+    selectors = set()
+    for match, indices in by_match.items():
+        for index in indices if match.name in ("mov", "cvt") else ():
+            source = routine.steps[index].operands[-1]
+            if type(source) is Name and source.name == "%tid":
+                selectors.add(source.selector)
+    return {f"%tid.{axis}" for axis in "xyz" if axis in selectors or None in selectors}
 
 
 class Calls:
@@ -53,9 +64,10 @@ class Calls:
         self._program = program
         self.own: dict[Routine, set[str]] = {}
         """The traits of each routine's instructions."""
+        self.by_match: dict[Routine, StepsByMatch] = {}
         callers: dict[Routine, list[Routine]] = {each: [] for each in program.routines.values()}
         for routine in callers:
-            matches = {step.match for step in routine.steps}
+            matches = self.by_match[routine] = steps_by_match(routine)
             names = self.own[routine] = set[str]().union(*map(traits, matches))
             if routine.function.results:
                 names.add("*results")

@@ -5,19 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import filterfalse
 
 from ptxtool.ir import (
-    Address,
     Arguments,
-    Integer,
-    Name,
     Operand,
-    Real,
-    Space,
     Variable,
-    Vector,
-    leaves,
 )
 from ptxtool.isa import Match, Role
 from ptxtool.passes.analysis.flow import Flow
@@ -27,19 +19,10 @@ _SEARCH = 64
 """How many blocks are searched for the writes that reach a read, before all are taken to."""
 _FIRST, _NONE, _OTHER = range(3)
 """Which operands an instruction writes."""
-
-
-def names_in(operand: Operand) -> list[str]:
-    """The names in an operand."""
-    if type(operand) is Name:
-        return [operand.name]
-    if type(operand) is Address and type(operand.base) is Name and not operand.rest:
-        return [operand.base.name]
-    if type(operand) is Vector:
-        names = [each.name for each in operand.items if type(each) is Name]
-        if len(names) == len(operand.items):
-            return names
-    return [leaf.name for leaf in leaves(operand) if isinstance(leaf, Name)]
+_READ, _WRITTEN = (False, True), (True, False)
+_ROLES = {
+    role.value: (Role.OUT in role, role is not Role.OUT) for role in Role.__members__.values()
+}
 
 
 def call_parts(step: Step) -> tuple[tuple[Operand, ...], str, tuple[Operand, ...]]:
@@ -74,30 +57,26 @@ class Definitions:
         steps, layouts, writers = self.steps, self._layouts, self.writers
         all_reads, all_writes = self.reads, self.writes
         written: set[str] = set()
-        writes: Sequence[str]
+        reads: tuple[str, ...]
         for index in block:
             step = steps[index]
             operands, guard, layout = step.operands, step.guard, layouts[step.match]
-            if layout == _FIRST:
-                first, operands = operands[0], operands[1:]
-                writes = (first.name,) if type(first) is Name else names_in(first)
+            if layout == _OTHER:
+                writes, reads = _split(step)
             elif layout == _NONE:
-                writes = ()
+                writes = reads = ()
+                for operand in operands:
+                    reads += operand.names
+            elif len(operands) == 3:
+                result, first, second = operands
+                writes, reads = result.names, first.names + second.names
             else:
-                writes, operands = _split(step)
-            reads: list[str] = []
-            for operand in (*operands, guard) if guard else operands:
-                if type(operand) is Name:
-                    name = operand.name
-                elif type(operand) is Integer or type(operand) is Real:
-                    continue
-                elif type(operand) is Address and type(operand.base) is Name and not operand.rest:
-                    name = operand.base.name
-                else:
-                    reads += (names := names_in(operand))
-                    exposed.update(filterfalse(written.__contains__, names))
-                    continue
-                reads.append(name)
+                writes, reads = operands[0].names, ()
+                for operand in operands[1:]:
+                    reads += operand.names
+            if guard:
+                reads += guard.names
+            for name in reads:
                 if name not in written:
                     exposed.add(name)
             for name in writes:
@@ -130,7 +109,7 @@ class Definitions:
     def is_register(self, name: str) -> bool:
         """Whether a name is a declared register."""
         symbol = self.flow.routine.symbols.get(name)
-        return isinstance(symbol, Variable) and symbol.space is Space.REG
+        return isinstance(symbol, Variable) and symbol.space == "reg"
 
     def reaching(self, name: str, index: int) -> Sequence[int]:
         """The writes whose value a step may read; for a name written very widely, all of them."""
@@ -174,27 +153,32 @@ class Definitions:
 
 @cache
 def _layout(match: Match) -> int:
-    if match.name == "call" or stores_parameter(match):
+    roles = _roles(match)
+    if match.name == "call" or stores_parameter(match) or not all(map(_READ.__eq__, roles[1:])):
         return _OTHER
-    written = [slot for slot in match.slots if Role.OUT in slot.role]
-    if not written:
-        return _NONE
-    return _FIRST if written == [match.slots[0]] and written[0].role is Role.OUT else _OTHER
+    return _NONE if not roles or roles[0] == _READ else _FIRST if roles[0] == _WRITTEN else _OTHER
+
+
+def _roles(match: Match) -> list[tuple[bool, bool]]:
+    """Whether each operand is written, and whether it is read."""
+    roles = [_ROLES[slot.role._value_] for slot in match.slots]
+    return [_WRITTEN, *roles[1:]] if stores_parameter(match) else roles
 
 
 @cache
 def stores_parameter(match: Match) -> bool:
     """Whether an instruction is `st.param`."""
-    return match.name == "st" and match.slots[0].space is Space.PARAM
+    return match.name == "st" and match.slots[0].space == "param"
 
 
-def _split(step: Step) -> tuple[list[str], tuple[Operand, ...]]:
-    """The names that a step writes, and the operands that it reads."""
+def _split(step: Step) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names that a step writes, and those that its operands read."""
     if step.match.name == "call":
         results, callee, arguments = call_parts(step)
-        return names_in(Arguments(results)), (Name(callee), *arguments)
-    if stores_parameter(step.match):
-        return names_in(step.operands[0]), step.operands[1:]
-    pairs = list(zip(step.match.slots, step.operands, strict=True))
-    written = [name for slot, each in pairs if Role.OUT in slot.role for name in names_in(each)]
-    return written, tuple(each for slot, each in pairs if slot.role is not Role.OUT)
+        return Arguments(results).names, (callee, *Arguments(arguments).names)
+    written: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    for operand, (writes, reads) in zip(step.operands, _roles(step.match), strict=True):
+        written += operand.names * writes
+        read += operand.names * reads
+    return written, read

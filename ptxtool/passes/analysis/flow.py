@@ -14,6 +14,16 @@ from ptxtool.passes.program import Routine
 
 _ENDS_A_BLOCK = frozenset({"bra", "brx.idx", "ret", "exit", "trap"})
 
+StepsByMatch = dict[Match, list[int]]
+
+
+def steps_by_match(routine: Routine) -> StepsByMatch:
+    """The steps of each different instruction."""
+    found: StepsByMatch = defaultdict(list)
+    for index, step in enumerate(routine.steps):
+        found[step.match].append(index)
+    return found
+
 
 class Flow:
     """The reachable blocks of a routine.
@@ -23,13 +33,9 @@ class Flow:
     routine. Of two successors, the first is where the branch goes.
     """
 
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: Routine, by_match: StepsByMatch | None = None) -> None:
         self.routine = routine
-        self.by_match: defaultdict[Match, list[int]] = defaultdict(list)
-        """The steps of each different instruction."""
-        by_match = self.by_match
-        for index, step in enumerate(routine.steps):
-            by_match[step.match].append(index)
+        self.by_match = by_match or steps_by_match(routine)
         ends = self.steps_that(lambda match: match.name in _ENDS_A_BLOCK)
         ranges, edges = _raw_blocks(routine, ends)
         order, loops, last_member = _loop_order(edges)
@@ -107,8 +113,9 @@ def _raw_blocks(routine: Routine, ends: list[int]) -> tuple[list[range], list[li
         targets = [len(ranges)]
         if last.operands and isinstance(label := last.operands[-1], Name):
             listed = routine.symbols.get(label.name)
-            names = listed.targets if isinstance(listed, TargetList) else (label.name,)
-            targets = [number[labels.get(each, len(steps))] for each in names]
+            targets = []
+            for each in listed.targets if type(listed) is TargetList else label.names:
+                targets.append(number[labels.get(each, len(steps))])
         edges.append([*targets, index + 1] if last.guard else targets)
     return ranges, [*edges, []]
 
@@ -116,8 +123,9 @@ def _raw_blocks(routine: Routine, ends: list[int]) -> tuple[list[range], list[li
 def _reversed(edges: list[list[int]]) -> list[list[int]]:
     turned: list[list[int]] = [[] for _ in edges]
     for source, targets in enumerate(edges):
-        for target in dict.fromkeys(targets):
-            turned[target].append(source)
+        for target in targets:
+            if not turned[target] or turned[target][-1] != source:
+                turned[target].append(source)
     return turned
 
 
@@ -142,9 +150,11 @@ def _loop_order(edges: list[list[int]]) -> tuple[list[int], list[int], dict[int,
     outer, merged = [-1] * len(edges), list(range(len(edges)))
     headers = set()
     for header in reversed(order):
-        pending = [each for each in sources[header] if rank.get(each, -1) >= rank[header]]
-        if pending:
-            headers.add(header)
+        pending = []
+        for each in sources[header]:
+            if each in rank and rank[each] >= rank[header]:
+                pending.append(each)
+                headers.add(header)
         while pending:
             block = pending.pop()
             while merged[block] != block:
@@ -174,7 +184,14 @@ def _dominators(order: list[int], sources: list[list[int]]) -> dict[int, int]:
     """Immediate dominators, by Cooper, Harvey and Kennedy's method; the root is first in order."""
     rank = {block: index for index, block in enumerate(order)}
     # Latest first, so that a block with many sources climbs the tree once.
-    ranked = [sorted((rank[s] for s in sources[b] if s in rank), reverse=True) for b in order]
+    ranked: list[list[int]] = []
+    for block in order:
+        ranked.append(ranks := [])
+        for source in sources[block]:
+            if source in rank:
+                ranks.append(rank[source])
+        if len(ranks) > 1:
+            ranks.sort(reverse=True)
     parents = [0] + [-1] * (len(order) - 1)
     changed, budget = True, 10_000 + 100 * len(order)
     while changed:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 
 from ptxtool.diagnostics import Diagnostic, Rule, Span
@@ -48,7 +49,10 @@ NOTES = {
     "narrow_loads": "ld",
 }
 
+_TRAITS = {name: frozenset(text.split()) for name, text in (WARNINGS | NOTES).items()}
 
+
+@cache
 def load(name: str) -> Check:
     """The rule in one of this package's files."""
     check: Check = getattr(import_module(f"{__name__}.{name}"), name)
@@ -60,17 +64,15 @@ def lint(
 ) -> tuple[list[Diagnostic], list[str]]:
     """The findings of the wanted rules, and a noun for each routine that was not fully analysed."""
     whole = Whole(program)
-    needs = {name: text.split() for name, text in (WARNINGS | NOTES if notes else WARNINGS).items()}
-    checks: dict[str, Check] = {}
     found: dict[tuple[Rule, Span, object], Diagnostic] = {}
     for routine in program.routines.values():
         if not routine.complete or not routine.steps:
             continue
         unit = whole.of(routine)
-        for name, traits in needs.items():
-            if traits and unit.names.isdisjoint(traits):
+        for name in _TRAITS if notes else WARNINGS:
+            if (traits := _TRAITS[name]) and unit.names.isdisjoint(traits):
                 continue
-            check = checks[name] = checks.get(name) or load(name)
+            check = load(name)
             try:
                 for each in check.run(unit) if wants(check.rule) else ():
                     # What a program built has no text, so there the message tells findings apart.

@@ -41,7 +41,7 @@ def misaligned_address(function: Analyses) -> Iterator[Finding]:
         if step.match.name == "cp.async" and isinstance(size := step.operands[2], Integer):
             needed = size.value
         if not origin or needed == 1 or origin.misread or not (origin.variable or origin.parameter):
-            varying |= touch.space is Space.SHARED and not (origin and origin.misread)
+            varying |= touch.space == "shared" and not (origin and origin.misread)
             continue
         variable, excess = origin.variable, (offset + displacement) % needed
         if stride % needed:

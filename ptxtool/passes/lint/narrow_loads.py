@@ -7,7 +7,6 @@ from ptxtool.diagnostics import plural
 from ptxtool.ir import Space
 from ptxtool.isa import Effect
 from ptxtool.passes.analysis.addresses import Access
-from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 
 _SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
@@ -46,7 +45,7 @@ def narrow_loads(function: Analyses) -> Iterator[Finding]:
             and match.types[-1].size == access.touch.size
             and access.touch.space in _SPACES
         ):
-            name = names_in(access.step.operands[1])[0]
+            name = access.step.operands[1].names[0]
             stretch = function.flow.block_of[access.at], bisect(fences, access.at)
             key = match, stretch, name, *function.definitions.reaching(name, access.at)[:4]
             runs.setdefault(key, {})[offset + access.displacement] = access

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Space, Variable
+from ptxtool.ir import Variable
 from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 from ptxtool.passes.program import Step
@@ -36,7 +36,7 @@ def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
     varying, sizes = False, dict[Variable, int]()
     for step, at, touch, (origin, offset, stride), displacement in function.accesses:
         if not origin or not (variable := origin.variable) or origin.misread:
-            varying |= touch.space is Space.SHARED
+            varying |= touch.space == "shared"
             continue
         offset, size = (
             offset + displacement,
@@ -71,7 +71,7 @@ def _by_thread(trace: "Trace") -> Iterator[Finding]:
         trace.events if block.exact or (block.warps_known and not block.size_is_read) else ()
     ):
         for reach in () if event.assumed else event.reaches[:1]:
-            sure = reach if block.exact else reach._replace(threads=reach.threads & 1)
+            sure = reach if block.exact else reach.among(1)
             thread, address = out_of_bounds(block, sure), reach.address
             if address.base and thread is not None:
                 yield _finding(

@@ -57,7 +57,7 @@ def unawaited_copy(function: Analyses) -> Iterator[Finding]:
                 copies.hand_over()
             elif copies.pending or landed:
                 for reach in uses(event):
-                    possible = reach._replace(threads=reach.threads & real)
+                    possible = reach.among(real)
                     yield from _early_uses(trace.block, event, possible, copies, landed)
 
 

@@ -136,29 +136,28 @@ def _races(trace: Trace, thorough: bool) -> Iterator[_Race]:
     writes: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
     epochs = None
     for event in trace.events:
+        name = event.name
         if event.epochs is not epochs:
             epochs = event.epochs
             for kept in (reads, writes):
                 while kept and epochs.keys().isdisjoint(kept[0][0].epochs):
                     kept.popleft()
-        for reach in async_reads(event) if writes and event.name not in _PLAIN else ():
+        for reach in async_reads(event) if writes and name not in _PLAIN else ():
             yield from islice(_against(block, writes, event, reach), _PER_ACCESS)
-        for reach in event.reaches if event.name in _ACCESSES else ():
-            if not (reach.shared and reach.threads & real) or (
-                reach.touch.position and event.name.startswith("cp")
-            ):
+        for reach in event.reaches if name in _ACCESSES else ():
+            copies = name not in _PLAIN and name.startswith("cp")
+            if not (reach.shared and reach.threads & real) or (copies and reach.touch.position):
                 continue
             if real != block.all:
-                reach = reach._replace(threads=reach.threads & real)
-            copies = event.name.startswith("cp")
+                reach = reach.among(real)
             # Two stores are harmful only if their values are known to differ.
-            idle = event.name == "st" and not thorough and "b" not in event.values
+            idle = name == "st" and not thorough and "b" not in event.values
             rivals = (
                 reads if copies or idle else (*writes, *reads) if reach.touch.writes else writes
             )
             if rivals:
                 yield from islice(_against(block, rivals, event, reach), _PER_ACCESS)
-            if event.name == "st" and not idle:
+            if name == "st" and not idle:
                 yield from _collisions(block, event, reach)
             if not copies:
                 (writes if reach.touch.writes else reads).append((event, reach))

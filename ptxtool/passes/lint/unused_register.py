@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ptxtool.ir import Space, Variable, walk
-from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 
 
@@ -27,7 +26,7 @@ def unused_register(function: Analyses) -> Iterator[Finding]:
     """
     symbols = function.routine.symbols
     operands = (each for step in function.steps for each in (*step.operands, step.guard) if each)
-    used = {id(symbols.get(name)) for operand in operands for name in names_in(operand)}
+    used = {id(symbols.get(name)) for operand in operands for name in operand.names}
     for each in walk(function.function.body or []):
         if isinstance(each, Variable) and each.space is Space.REG and id(each) not in used:
             name = each.name if each.count is None else f"{each.name}<{each.count}>"

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from ptxtool.ir import Address, Integer, Name, Not, Operand, leaves
-from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 from ptxtool.passes.program import Step
 
@@ -130,8 +129,8 @@ def _elements(name: str, length: int, operands: list[tuple[Operand, ...]]) -> se
 def _matters(function: Analyses, step: Step, name: str) -> bool:
     if function.whole.compiled:
         addresses = [each for each in step.operands if isinstance(each, Address)]
-        return any(name in names_in(each) for each in (*addresses, step.guard) if each)
-    if step.match.name == "wgmma.mma_async" and name in names_in(step.operands[0]):
+        return any(name in each.names for each in (*addresses, step.guard) if each)
+    if step.match.name == "wgmma.mma_async" and name in step.operands[0].names:
         scale = step.operand("scale_d")
         return isinstance(scale, Integer) and scale.value != 0
     # A broadcast reads the register in one lane, which may have written it.
@@ -156,7 +155,7 @@ def _uses(function: Analyses, index: int) -> Iterator[Operand | None]:
         if not names.isdisjoint(definitions.reads[later]):
             if not _only_passes_on(function, later, "") or step.match.name == "setp":
                 condition = step.guard or _selector(step, *names)
-                guard = names_in(condition) if condition else []
+                guard = condition.names if condition else []
                 settled = all(index > max(definitions.writers.get(each, [index])) for each in guard)
                 if not guard or names.issuperset(guard):
                     yield None

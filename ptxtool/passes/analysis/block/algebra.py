@@ -141,6 +141,9 @@ class Algebra:
             if left.base and left.base is not right.base:
                 return unknown()
             left, right = left._replace(base=None), right._replace(base=None)
+        constant, table, terms, _ = right
+        if not (table or terms) and abs(constant) <= _HUGE:
+            return value_of((left.constant - constant, *left[1:]))
         return self.add(left, self.scale(right, -1))
 
     def scale(self, value: Value, factor: int) -> Value:
@@ -160,9 +163,10 @@ class Algebra:
 
     def multiply(self, left: Value, right: Value, type: Type) -> Value:
         """The product, of that type."""
-        for value, other in ((left, right), (right, left)):
-            if (number := other.number) is not None:
-                return self.wrap(self.scale(value, number), type, True)
+        if (number := right.number) is not None:
+            return self.wrap(self.scale(left, number), type, True)
+        if (number := left.number) is not None:
+            return self.wrap(self.scale(right, number), type, True)
         if not left.terms and not right.terms:
             return self.wrap(self.block.combine(mul, left, right), type, True)
         factor = _content(left) * _content(right)
@@ -245,7 +249,8 @@ class Algebra:
         """`left == right`, or `left < right`."""
         if left.base is not right.base:
             return Test(equality, self.opaque(lt, [left, right], lossy=True))
-        for value, other, swapped in ((left, right, False), (right, left, True)):
+        sides = (left, right, False), (right, left, True)
+        for value, other, swapped in sides if left.terms or right.terms else ():
             choice = len(value.terms) == 1 and value.terms[0][0].choice
             if choice and value == unknown(value.terms[0][0]) and not other.terms:
                 predicate, *options = choice

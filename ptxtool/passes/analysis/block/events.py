@@ -57,6 +57,11 @@ class Reach(NamedTuple):
     size: int
     threads: int
 
+    def among(self, threads: int) -> "Reach":
+        """The same, for only those of its threads that are in a set."""
+        touch, address, size, own = self
+        return tuple.__new__(Reach, (touch, address, size, own & threads))
+
     @property
     def shared(self) -> bool:
         """Whether it is in a known variable in the block's shared memory."""

@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from heapq import heappush
-from typing import TYPE_CHECKING
 
 from ptxtool.passes.analysis.block.events import Split
 from ptxtool.passes.analysis.block.registers import Registers
 from ptxtool.passes.analysis.block.slices import Slice
 from ptxtool.passes.program import Step
-
-if TYPE_CHECKING:
-    pass
 
 MOST_SPLITS = 24
 
@@ -46,5 +42,5 @@ class Frame:
 
     def keep_open(self, splits: dict[int, tuple[Split, tuple[int, int]]]) -> None:
         """Replace the open splits."""
-        self.open = dict(list(splits.items())[-MOST_SPLITS:])
+        self.open = splits if len(splits) <= MOST_SPLITS else dict([*splits.items()][-MOST_SPLITS:])
         self.splits = (*self.inherited, *[split for split, _ in self.open.values()])

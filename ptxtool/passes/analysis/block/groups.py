@@ -11,7 +11,6 @@ from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach
 from ptxtool.passes.analysis.block.values import Value, lowest
 from ptxtool.passes.analysis.calls import traits
-from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.program import Step
 
 REMEMBERED = 48
@@ -24,7 +23,7 @@ _NO_MEMORY = Reach(Touch(0, Space.GENERIC, False, False, 0, 1, None), Value(), 0
 def fragments(event: Event) -> list[str]:
     """The registers that a `wgmma.mma_async` goes on using."""
     fragment = event.step.operand("a")
-    return [*event.writes, *(names_in(fragment) if fragment else ())]
+    return [*event.writes, *(fragment.names if fragment else ())]
 
 
 def async_reads(event: Event) -> list[Reach]:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from operator import and_, or_, xor
 from typing import TypeAlias
 
-from ptxtool.ir import TYPES, Kind, Space
+from ptxtool.ir import TYPES, Kind
 from ptxtool.isa import Match
 from ptxtool.passes.analysis.accesses import touches
 from ptxtool.passes.analysis.block.algebra import Algebra, only_base
@@ -112,7 +112,7 @@ def _convert(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value
     (value,), wanted = _typed(algebra, match, operands), match.types[0]
     if wanted.bits < 32 and value.terms:
         return algebra.remainder(value, 1 << wanted.bits)
-    return algebra.wrap(value, wanted, wanted.kind is Kind.SIGNED)
+    return algebra.wrap(value, wanted, wanted.kind == "signed")
 
 
 def _bitwise(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
@@ -125,16 +125,18 @@ def _load(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
     """Threads that read one address get one value, unless the memory is their own."""
     address = operands[0]
     space = address.base.space if address.base else touches(match)[0].space
-    if space is Space.LOCAL:
+    if space == "local":
         return unknown()
-    if space in (Space.PARAM, Space.CONST) or "nc" in match.flags:
+    if space in ("param", "const") or "nc" in match.flags:
         value = algebra.opaque(match.types, [address])
         value.terms[0][0].data = True
         return value
     atomic = match.name == "atom"
     spread = Spread.WITHIN_A_WARP if atomic else algebra.block.spread(address, algebra.active)
     polled = atomic or not STRONG.isdisjoint(match.flags)
-    murky = any(atom.murky for atom, _ in address.terms) or bool(address.table and not spread)
+    murky = bool(address.table and not spread)
+    for term, _ in address.terms:
+        murky = murky or term.murky
     atom = Atom(spread, murky, FROM_MEMORY | {POLLED} if polled else FROM_MEMORY)
     atom.data = True
     return unknown(atom)

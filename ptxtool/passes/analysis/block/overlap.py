@@ -34,12 +34,13 @@ _NONE = Overlap()
 
 def may_meet(first: Reach, second: Reach) -> bool:
     """Whether two accesses count from the same place, and their ranges of bytes are not apart."""
-    a, b = first.address, second.address
-    if a.base is not b.base or a.terms != b.terms or not (a.base or a.terms):
+    start, table, terms, base = first.address
+    other_start, other, other_terms, other_base = second.address
+    if base is not other_base or terms != other_terms or not (base or terms):
         return False
-    low, high = (a.table.low, a.table.high) if a.table else (0, 0)
-    other_low, other_high = (b.table.low, b.table.high) if b.table else (0, 0)
-    return low - other_high - second.size < b.constant - a.constant < high - other_low + first.size
+    low, high = (table.low, table.high) if table else (0, 0)
+    other_low, other_high = (other.low, other.high) if other else (0, 0)
+    return low - other_high - second.size < other_start - start < high - other_low + first.size
 
 
 def overlap(
@@ -56,8 +57,7 @@ def overlap(
         return _NONE
     distance = b.constant - a.constant
 
-    first = Reach(first.touch, a, first.size, first.threads & among)
-    second = Reach(second.touch, b, second.size, second.threads & with_)
+    first, second = first.among(among), second.among(with_)
     if not first.threads or not second.threads or apart(block, first, second):
         return _NONE
     if a.table is b.table and not distance and _private(block, first, second):
@@ -213,11 +213,7 @@ def real_threads(block: Block, events: list[Event]) -> int:
     count = block.size
     for event in () if block.exact else events:
         for reach in event.reaches:
-            left = (
-                reach._replace(threads=reach.threads & 2**count - 1)
-                if count < block.size
-                else reach
-            )
+            left = reach.among(2**count - 1) if count < block.size else reach
             if reach.address.table and (outside := out_of_bounds(block, left)) is not None:
                 count = min(count, max(outside, 2))
     return int(2**count - 1)
@@ -228,9 +224,7 @@ def out_of_bounds(block: Block, reach: Reach) -> int | None:
     address = reach.address
     if not address.base or address.terms or not reach.threads:
         return None
-    size = block.memo.get(address.base) or block.memo.setdefault(address.base, address.base.size)
-    assert isinstance(size, int)
-    if not size:
+    if not (size := address.base.size):
         return None
     low, high = block.extent(address, reach.threads)
     if low >= 0 and high + reach.size <= size:

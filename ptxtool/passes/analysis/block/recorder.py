@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from functools import cache
 
-from ptxtool.ir import Name, Space
+from ptxtool.ir import Name
 from ptxtool.isa import Match
 from ptxtool.passes.analysis.accesses import Touch, touches
 from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach, Split, Trace
@@ -101,18 +101,15 @@ class Recorder:
         return tuple(circles.values())
 
     def _reach(self, step: Step, touch: Touch, registers: Registers, threads: int) -> Reach:
-        address, size = registers.value(step.operands[touch.position]), touch.size
-        if touch.sized_by is not None:
-            size = max(registers.value(step.operands[touch.sized_by]).number or size, 1)
-        if touch.size == 16 and "matrix" in step.match.name:
+        position, space, _, _, size, _, sized_by = touch
+        address = registers.value(step.operands[position])
+        if sized_by is not None:
+            size = max(registers.value(step.operands[sized_by]).number or size, 1)
+        if "matrix" in step.match.name and touch.size == 16:
             lanes = _MATRICES.get(step.match.first(*_MATRICES) or "", WARP)
             used = sum((2**lanes - 1) << lowest(warp) for warp in self._block.warps)
             threads = threads & used if self._block.warps_known else 0
-        if (
-            (base := address.base)
-            and touch.space is not base.space
-            and touch.space is not Space.GENERIC
-        ):
+        if (base := address.base) and space is not base.space and space != "generic":
             address = address._replace(base=None)
         return tuple.__new__(Reach, (touch, address, size, threads))
 

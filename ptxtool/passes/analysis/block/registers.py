@@ -50,6 +50,13 @@ def _constant(number: int, bits: int) -> Value:
     return Value(signed(number, bits))
 
 
+@lru_cache(maxsize=64)
+def _counting(threads: int, below: int, length: int) -> tuple[int, ...]:
+    """Each thread's index along one axis."""
+    return tuple(each // below % length for each in range(threads))
+
+
+@cache
 def _sets_predicates(match: Match) -> bool:
     type = match.slots[0].type
     return match.name == "elect" or (type is not None and type.bits == 1)
@@ -80,7 +87,7 @@ class Launch:
         """A variable's address."""
         if variable.space is Space.SHARED and variable.linkage == "extern" and not variable.size:
             variable = self._dynamic = self._dynamic or variable
-        return Value(base=variable)
+        return value_of((0, None, (), variable))
 
     def special(self, name: Name, register: SpecialRegister) -> Value:
         """A special register's value."""
@@ -96,7 +103,7 @@ class Launch:
         threads = range(block.size)
         if name.name == "%tid" and axis >= 0:
             below = (1, block.shape[0], block.shape[0] * block.shape[1])[axis]
-            return block.value([each // below % block.shape[axis] for each in threads])
+            return block.value(_counting(block.size, below, block.shape[axis]))
         if name.name == "%ntid" and axis >= 0:
             block.size_is_read = True
             return Value(block.shape[axis])
@@ -130,7 +137,7 @@ class Registers:
             return _constant(operand.value, bits)
         if type(operand) is Address:
             start = self.value(operand.base)
-            if type(operand.offset) is not Integer:
+            if type(operand.offset) is not Integer or not operand.offset.value:
                 return start
             constant, table, terms, base = start
             return value_of((constant + operand.offset.value, table, terms, base))
@@ -149,7 +156,7 @@ class Registers:
             return self._launch.special(name, symbol)
         if name.name in self.predicates:
             return self._algebra.as_value(self.predicates[name.name])
-        addressed = isinstance(symbol, Variable) and symbol.space is not Space.REG
+        addressed = isinstance(symbol, Variable) and symbol.space != "reg"
         value = (
             self._launch.address(symbol)
             if addressed and isinstance(symbol, Variable)
@@ -198,7 +205,8 @@ class Registers:
         self.values[name] = value
 
     def _assign_predicate(self, result: Operand, new: Predicate, guard: Predicate | None) -> None:
-        algebra, name = self._algebra, str(result)
+        algebra = self._algebra
+        name = result.name if type(result) is Name and not result.selector else str(result)
         old, holders = self.predicates.get(name), self._holders.get(name, 0)
         self._holders[name] = holders | algebra.active
         others = algebra.active if name in self._lasts and holders & ~algebra.active else None
@@ -222,6 +230,8 @@ class Registers:
         for each in operands[1:]:
             if type(each) is Name and not each.selector:
                 sources.append(values.get(each.name) or self._first_read(each))
+            elif type(each) is Integer:
+                sources.append(_constant(each.value, bits))
             elif type(each) is Vector and match.name == "mov":
                 self._compute_any(step, writes, guard)
                 return
@@ -235,13 +245,13 @@ class Registers:
 
     def _compute_any(self, step: Step, writes: Sequence[str], guard: Predicate | None) -> None:
         match, algebra = step.match, self._algebra
-        result, *sources = step.operands
         if _sets_predicates(match):
             for name in writes:
                 if name in self.values:
                     self.forget([name])
             self._compute_predicates(step, guard)
             return
+        result, *sources = step.operands
         if stores_parameter(match):
             assert isinstance(result, Address)
             known = not step.guard and not isinstance(sources[0], Vector)

@@ -7,13 +7,12 @@ from heapq import heappop, heappush
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
-from ptxtool.ir import Integer, Space
+from ptxtool.ir import Integer
 from ptxtool.isa import Match, Shape
 from ptxtool.passes.analysis import TooComplex
 from ptxtool.passes.analysis.accesses import is_plainly_shared
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.calls import traits
-from ptxtool.passes.analysis.definitions import names_in
 from ptxtool.passes.program import Step
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def recorded_operands(match: Match) -> tuple[int, ...]:
     return tuple(
         at
         for at, slot in enumerate(match.slots)
-        if slot.name in names or (slot.shape is Shape.ADDRESS and slot.space is Space.TMEM)
+        if slot.name in names or (slot.shape == "address" and slot.space == "tmem")
     )
 
 
@@ -90,21 +89,22 @@ class Slice:
         for at in sorted(recorded | computed):
             plans[block_of[at]].append((at, at in recorded, at in computed))
         self.size = sum(map(len, self.plans))
+        self._leaving: dict[int, bool] = {}
         self._meetings: dict[int, int | None] = {}
 
     def _is_followed(self, access: Access) -> bool:
         space, (origin, _, stride) = access.touch.space, access.place
-        if space is Space.SHARED or (origin and origin.space is Space.SHARED):
+        if space == "shared" or (origin and origin.space == "shared"):
             return True
         if origin and (origin.variable or origin.parameter) in self._incoherent:
             return True
         if origin and origin.variable:
             return stride != 0
-        if space is Space.GENERIC and not self.unit.function.kernel:
+        if space == "generic" and not self.unit.function.kernel:
             return True
         if origin and origin.parameter and stride % access.touch.align:
             return True
-        return self._every_access and space in (Space.GLOBAL, Space.GENERIC)
+        return self._every_access and space in ("global", "generic")
 
     def _indexed_by_data(self) -> set[int]:
         """The plain accesses whose address comes from memory: little can be shown about them."""
@@ -136,7 +136,7 @@ class Slice:
         names: set[str] = set()
         for at, step in self.unit.instructions(*_IN_FLIGHT):
             fragment = step.operand("a")
-            names.update(writes[at], names_in(fragment) if fragment else ())
+            names.update(writes[at], fragment.names if fragment else ())
         if not names:
             return set()
         steps = range(len(reads))
@@ -155,9 +155,9 @@ class Slice:
             if whole:
                 names.update(reads[at])
             for position in positions:
-                names.update(names_in(step.operands[position]))
+                names.update(step.operands[position].names)
             if step.guard:
-                names.update(names_in(step.guard))
+                names.update(step.guard.names)
         blocks = {block_of[at] for at in recorded}
         blocks.update(block for block in range(flow.exit) if block not in flow.post_dominator)
         computed: set[int] = set()
@@ -261,6 +261,11 @@ class Slice:
 
     def only_leaves(self, block: int) -> bool:
         """Whether threads that come to a block do nothing more but end."""
+        if block not in self._leaving:
+            self._leaving[block] = self._only_leaves(block)
+        return self._leaving[block]
+
+    def _only_leaves(self, block: int) -> bool:
         flow, steps = self.flow, self.unit.steps
         for _ in range(8):
             if block == flow.exit:
@@ -268,8 +273,9 @@ class Slice:
             last = steps[flow.blocks[block][-1]]
             if last.match.name == "trap" and not last.guard:
                 return True
-            busy = any(steps[at].match.effects for at in flow.blocks[block][:-1])
-            if busy or len(flow.successors[block]) != 1:
+            if len(flow.successors[block]) != 1:
+                return False
+            if any(steps[at].match.effects for at in flow.blocks[block][:-1]):
                 return False
             if last.match.effects and last.match.name != "bra":
                 return last.match.name == "exit" or (

@@ -81,7 +81,8 @@ class Value(NamedTuple):
     @property
     def number(self) -> int | None:
         """The value, if it is one known number."""
-        return None if self.table or self.terms or self.base else self.constant
+        constant, table, terms, base = self
+        return None if table or terms or base else constant
 
     @property
     def step(self) -> int:
@@ -94,7 +95,10 @@ class Value(NamedTuple):
     @property
     def settled(self) -> bool:
         """Whether the unknown part is sure to be the same for every thread."""
-        return not (self.terms and any(atom.spread or atom.murky for atom, _ in self.terms))
+        for atom, _ in self.terms:  # noqa: SIM110 - quicker than `any`
+            if atom.spread or atom.murky:
+                return False
+        return True
 
     def at(self, thread: int) -> int:
         """The known part, for one thread."""
@@ -149,7 +153,7 @@ def lowest(threads: int) -> int:
 
 
 class Tables:
-    """What has been worked out for blocks of one size. A module's kernels have much in common."""
+    """What has been worked out for blocks of one size. Kernels have much in common."""
 
     def __init__(self) -> None:
         self.distinct: dict[tuple[int, ...], Table] = {}
@@ -196,9 +200,9 @@ class Block:
         first = numbers[0]
         moved = tuple([each - first for each in numbers] if first else numbers)
         if not any(moved):
-            return Value(first)
+            return value_of((first, None, (), None))
         table = self._tables.get(moved) or self._tables.setdefault(moved, Table(moved))
-        return Value(first, table)
+        return value_of((first, table, (), None))
 
     def numbers(self, value: Value) -> Sequence[int]:
         """The known part, for each thread."""
@@ -219,9 +223,10 @@ class Block:
 
     def combine(self, function: Callable[[int, int], int], left: Value, right: Value) -> Value:
         """`apply`, for two operands."""
-        if not (left.table or right.table):
-            return value_of((function(left.constant, right.constant), None, (), None))
-        key = function, left.constant, left.table, right.constant, right.table
+        (constant, table, _, _), (other, other_table, _, _) = left, right
+        if not (table or other_table):
+            return value_of((function(constant, other), None, (), None))
+        key = function, constant, table, other, other_table
         return self._values.get(key) or self._tabulate(key, function, left, right)
 
     def _tabulate(self, key: object, function: Callable[..., int], *operands: Value) -> Value:
@@ -307,7 +312,8 @@ class Block:
             return found
         if (table, threads) not in self._spreads:
             self._spreads[table, threads] = _spread(table.numbers, self.members(threads))
-        return max(found, self._spreads[table, threads])
+        known = self._spreads[table, threads]
+        return known if known > found else found
 
 
 def _spread(numbers: Sequence[int], threads: list[int]) -> Spread:

@@ -21,7 +21,7 @@ from ptxtool.passes.analysis.block.recorder import Recorder
 from ptxtool.passes.analysis.block.registers import Launch, Registers
 from ptxtool.passes.analysis.block.shape import block_for
 from ptxtool.passes.analysis.block.slices import Slice
-from ptxtool.passes.analysis.block.values import Block, Spread, unknown
+from ptxtool.passes.analysis.block.values import Block, unknown
 from ptxtool.passes.analysis.definitions import call_parts
 from ptxtool.passes.program import Step
 
@@ -99,8 +99,10 @@ class _Walk:
         while frame.turns:
             turn, at = heappop(frame.turns)
             threads, frame.turn = frame.waiting.pop(turn) & self.recorder.alive, turn
-            if frame.open and any(closes <= turn for _, closes in frame.open.values()):
-                self._close_splits(frame, threads)
+            for _, closes in frame.open.values():
+                if closes <= turn:
+                    self._close_splits(frame, threads)
+                    break
             if at in frame.flow.loop_end:
                 rounds, since = frame.rounds.get(at, (0, block.work))
                 frame.rounds[at] = (rounds + 1, since) if turn[1] else (0, block.work)
@@ -246,7 +248,7 @@ class _Walk:
         rounds, since = frame.rounds.setdefault(header, (0, self._block.work))
         share = self._spare // 4 if self._block.work < self._spare else 0
         spent = self._block.work - since
-        long = spent > max(self._spare, _LONG_ROUND)
+        long = spent > self._spare and spent > _LONG_ROUND
         return rounds >= least - 1 - 2 * long and spent > share * least // _ROUNDS
 
     def _jump(self, frame: Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
@@ -269,7 +271,7 @@ class _Walk:
     def _branch(self, frame: Frame, at: int, step: Step, threads: int) -> list[tuple[int, int]]:
         flow, part = frame.flow, frame.part
         targets, header, meeting = flow.successors[at], flow.loop[at], part.meeting(at)
-        leaves = [flow.leaves_loop(at, target) for target in targets]
+        leaves = flow.leaves_loop(at, targets[0]), flow.leaves_loop(at, targets[1])
         if header is not None and leaves[0] != leaves[1]:
             rounds, since = frame.rounds.get(header, (0, 0))
             untried = (
@@ -279,8 +281,9 @@ class _Walk:
             hurried += self._block.work - since > max(self._spare, _LONG_ROUND)
             wanted = leaves[0] == bool(rounds >= _ROUNDS - 1 - hurried or untried)
         else:
-            idle = [target == meeting or part.only_leaves(target) for target in targets]
-            wanted = self._less_taken(step, idle[1] and not idle[0])
+            idle = targets[1] == meeting or part.only_leaves(targets[1])
+            idle = idle and not (targets[0] == meeting or part.only_leaves(targets[0]))
+            wanted = self._less_taken(step, idle)
         outcome = self._settle(frame, step, threads, wanted)
         if outcome.guessed:
             until = (flow.exit, 1) if meeting is None else part.turn(at, meeting)
@@ -322,7 +325,7 @@ class _Walk:
     def _note_split(
         self, frame: Frame, at: int, step: Step, ways: list[tuple[int, int]], outcome: Outcome
     ) -> None:
-        if outcome.spread is Spread.UNIFORM and sum(bool(threads) for threads, _ in ways) < 2:
+        if not outcome.spread and len([way for way in ways if way[0]]) < 2:
             return
         part, meeting = frame.part, frame.part.meeting(at)
         rejoins = meeting is not None and not part.only_leaves(meeting)
