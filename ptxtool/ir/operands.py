@@ -378,8 +378,8 @@ def substitute(operand: Operand, new: Callable[[Name | Placeholder], Operand]) -
             return new(operand)
         case Vector() | Arguments():
             return type(operand)(tuple([substitute(item, new) for item in operand.items]))
-        case Pair(first, second):
-            return Pair(substitute(first, new), substitute(second, new))
+        case Pair():
+            return Pair(substitute(operand.first, new), substitute(operand.second, new))
         case Masked(mask, inner):
             return Masked(mask, substitute(inner, new))
         case Address(base, offset, rest, suffix):

@@ -92,10 +92,11 @@ def decode(name: str, data: bytes) -> tuple[Source, list[Diagnostic]]:
         faults.append(f"the {codec[:6].upper()} encoding")
     elif mark:
         faults.append("the byte-order mark")
-    if text.count("\r") > text.count("\r\n") and re.search(r"//[^\r\n]*+\r(?!\s*(?:\n|\Z))", text):
+    bare_returns = "\r" in text and text.count("\r") > text.count("\r\n")
+    if bare_returns and re.search(r"//[^\r\n]*+\r(?!\s*(?:\n|\Z))", text):
         faults.append("the bare CR line ends")  # To ptxas, only LF ends a comment.
         text = re.sub(r"\r(?!\n)", "\n", text)
-    if "Fatbin " in text:
+    if listing := "Fatbin " in text:
         text, banners = re.subn(_BANNER, lambda found: re.sub(r"(?m)^(?=.)", "// ", found[0]), text)
         faults += ["cuobjdump's banners"] * bool(banners)
     place = 0
@@ -104,7 +105,7 @@ def decode(name: str, data: bytes) -> tuple[Source, list[Diagnostic]]:
         place = 0 if faults else len(text.rstrip())
         faults.append("the NUL at the end")
     source = Source(name, text)
-    modules = len(split_modules(source))
+    modules = len(split_modules(source)) if listing else 1
     if not faults and modules == 1:
         return source, []
     span = Span(source, place, place)
@@ -124,11 +125,13 @@ def _not_ptx(data: bytes, text: str) -> tuple[str, str | None] | None:
         if data.startswith(magic):
             return f"this is {noun}, not PTX", advice
     body = text.rstrip("\0 \t\r\n")
-    if not body.strip():
+    if not body or body.isspace():
         return "this file is empty", "a module needs `.version` and `.target` at least"
     if "\0" in body:
         return "this is a binary file, not PTX: it has NUL bytes in it", None
-    if ".version" in body and not body.lstrip().startswith(("; ModuleID", "source_filename")):
+    if ".version" in body and not body[:1000].lstrip().startswith(
+        ("; ModuleID", "source_filename")
+    ):
         return None
     for pattern, noun, advice in _OTHER_TEXTS:
         if re.search(pattern, body[:20_000], re.MULTILINE):

@@ -58,6 +58,7 @@ class Runs:
         self.source = source
         self.words = WORDS[placeholders]
         self.opened: Opened = []
+        self._data: dict[str, tuple[ir.Type, tuple[int | str, ...]]] = {}
         # In a body: how far it is read, the innermost scope, and those around it with their `{`.
         self._position = self._room = 0
         self._statements: list[ir.Statement] = []
@@ -109,10 +110,10 @@ class Runs:
         if (position := self._others(position)) >= end:
             return None
         words, piece = self.words, self.source.text[position : end - 1]
-        if parts := words.instructions.get(piece) or words.laid_out(piece):
-            return parts
-        if not piece.lstrip().startswith("."):
-            return words.instruction(piece)
+        if piece.lstrip()[:1] != ".":
+            return (
+                words.instructions.get(piece) or words.laid_out(piece) or words.instruction(piece)
+            )
         variable, end = declarations.variable(self.source, position, words.operands)
         if variable.linkage:
             raise UnsureError
@@ -126,7 +127,9 @@ class Runs:
         self._position = position
         while found := _other(text, position):
             kind, position = found.lastindex, found.end()
-            if kind == _BRACE and found[_BRACE] == "{" and len(outer) < self._room:
+            if kind == _COMMENT:
+                self._statements.append(self._comment(found, position))
+            elif kind == _BRACE and found[_BRACE] == "{" and len(outer) < self._room:
                 outer.append((self._statements, position - 1))
                 self._statements = []
             elif kind == _BRACE and found[_BRACE] == "}" and outer:
@@ -135,20 +138,32 @@ class Runs:
             elif kind in (_BRACE, _DATA):
                 raise UnsureError
             else:
-                self._statements.append(self._node(found))
+                self._statements.append(self._node(found, kind, position))
             self._position = position
         return position
 
-    def _node(self, found: re.Match[str]) -> ir.Node:
-        source, kind = self.source, found.lastindex or 0
-        start, end = found.span(kind)
-        span = tuple.__new__(Span, (source, start, end))
+    def _comment(self, found: re.Match[str], end: int) -> ir.Comment:
+        source, text = self.source, found[_COMMENT]
+        start, previous = end - len(text), found.pos - 1
+        after_code = previous >= 0 and source.text[previous] not in " \t\f\r\n"
+        comment = ir.Comment(
+            text, not found[1] and (after_code or not starts_line(source.text, start))
+        )
+        comment.span = tuple.__new__(Span, (source, start, end))
+        return comment
+
+    def _node(self, found: re.Match[str], kind: int | None, end: int) -> ir.Node:
         if kind == _COMMENT:
-            trailing = not (found[1] or starts_line(source.text, start))
-            return ir.Comment(found[kind], trailing, span=span)
+            return self._comment(found, end)
+        assert kind
+        written = found[kind]
+        start = end - len(written) - (kind == _LABEL)
+        span = tuple.__new__(Span, (self.source, start, start + len(written)))
+        if kind == _DATA and written in self._data:
+            return ir.Data(*self._data[written], span=span)
         name = self.words.operands.name
         if kind == _LABEL:
-            return ir.Label(name(found[kind]).name, span=span)
+            return ir.Label(name(written).name, span=span)
         if kind == _PRAGMA:
             return ir.Pragma((found[kind + 1],), span=span)
         if kind == _LOC:
@@ -157,14 +172,15 @@ class Runs:
             return ir.Loc(*_position(here), *inlined, span=span)
         type_name, numbers, symbol = found.group(kind + 1, kind + 2, kind + 3)
         items = tuple(map(int, numbers.split(","))) if numbers else (name(symbol).name,)
-        return ir.Data(ir.TYPES[type_name], items, span=span)
+        self._data[written] = ir.TYPES[type_name], items
+        return ir.Data(*self._data[written], span=span)
 
     def _nodes(self, position: int, statements: list[ir.Statement], *kinds: int) -> int:
         text = self.source.text
         with suppress(UnsureError):
-            while (found := _other(text, position)) and found.lastindex in kinds:
-                statements.append(self._node(found))
-                position = found.end()
+            while (found := _other(text, position)) and (kind := found.lastindex) in kinds:
+                statements.append(self._node(found, kind, end := found.end()))
+                position = end
         return position
 
     def contents(self, position: int, statements: list[ir.Statement]) -> int:

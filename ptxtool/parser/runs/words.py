@@ -8,7 +8,7 @@ from ptxtool import ir
 from ptxtool.parser.lexer import RESERVED
 from ptxtool.parser.tables import KEYWORDS
 
-NAME = r"(?:[A-Za-z]|[_$%][\w$])[\w$]*+"
+NAME = r"(?:[A-Za-z]|[_$%][\w$])[0-9A-Za-z_$]*+"  # Quicker spelt out.
 NUMBER = r"(?:0|[1-9]\d{0,17}+)"
 NOT_NAMES = RESERVED | {"WARP_SZ"}
 
@@ -42,7 +42,7 @@ class Operands:
         """An operand, perhaps with blanks around it."""
         if operand := self.known.get(text):
             return operand
-        if _is_name(text):
+        if text[:1] not in "[{ " and _is_name(text):
             if text in NOT_NAMES or (self.placeholders and text[0] == "$"):
                 raise UnsureError
             operand = ir.Name(text)
@@ -60,8 +60,12 @@ class Operands:
             raise UnsureError
         return operand
 
+    def _item(self, text: str) -> ir.Operand:
+        return ir.Sink() if text == "_" else self.of(text)
+
     def _read(self, text: str) -> ir.Operand:
-        if found := _is_constant(text):
+        brackets, inside = text[:1] + text[-1:], text[1:-1]
+        if found := brackets not in ("[]", "{}") and _is_constant(text):
             if found.lastindex:
                 value = int(
                     found[found.lastindex], 0
@@ -69,7 +73,6 @@ class Operands:
                 return ir.Integer(value % 2**64 if value <= -(2**63) else value, text)
             if len(text) == (10 if text[1] == "f" else 18):
                 return ir.Real(int(text[2:], 16), 32 if text[1] == "f" else 64, text)
-        brackets, inside = text[:1] + text[-1:], text[1:-1]
         if brackets == "[]" and "[" not in inside and "{" not in inside:
             base, plus, rest = inside.partition("+")
             offset = self.of(rest) if plus else None
@@ -77,7 +80,8 @@ class Operands:
                 return ir.Address(self.name(base), offset)
         elif brackets == "{}" and not _has_marks(inside):
             items = map(str.strip, inside.split(","), repeat(" \t"))
-            return ir.Vector(tuple([ir.Sink() if e == "_" else self.of(e) for e in items]))
+            known = self.known
+            return ir.Vector(tuple([known.get(e) or self._item(e) for e in items]))
         elif text[:1] == "!" and _is_name(text[1:]):
             return ir.Not(self.name(text[1:]))
         elif text[-2:-1] == "." and text[-1] in _SELECTORS and _is_name(text[:-2]):
@@ -122,12 +126,14 @@ class Words:
 
     def laid_out(self, piece: str) -> Parts | None:
         """An instruction as compilers lay it out, if one has begun like it before."""
-        head, _, rest = piece.partition(" \t")
+        head, tab, rest = piece.partition(" \t")
+        if not tab:
+            head, _, rest = piece.partition(" ")
         if head not in self._heads:
             return None
         spelling, guard, blanks = self._heads[head]
         try:
-            operands = self._listed(rest, ", ")
+            operands = self._listed(rest, ", ") if rest else ()
         except UnsureError:
             return None
         parts = self.instructions[piece] = spelling, operands, guard, blanks

@@ -217,11 +217,12 @@ class BodyChecker:
         self._fill(body, replace(asm, operands=operands, guard=guard), values)
 
     def _renamed(self, operand: Operand) -> Operand:
-        def unique(leaf: Name | Placeholder) -> Operand:
-            binding = self.scopes.use(leaf.name) if isinstance(leaf, Name) else None
-            return Name(binding.unique, leaf.selector) if binding else leaf
+        return substitute(operand, self._unique)
 
-        return unique(operand) if type(operand) is Name else substitute(operand, unique)
+    def _unique(self, leaf: Name | Placeholder) -> Operand:
+        binding = self.scopes.use(leaf.name) if type(leaf) is Name else None
+        respelt = binding and binding.unique != leaf.outline
+        return Name(binding.unique, leaf.selector) if binding and respelt else leaf
 
     def _instruction(self, instruction: Instruction, frame: _Frame) -> None:
         """The slow path: an instruction with something in it that is new, or has a mark."""

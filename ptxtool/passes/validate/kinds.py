@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import lru_cache
 
 from ptxtool.ir import Address, Name, Operand, Placeholder, TargetList, Variable
 from ptxtool.ir.operands import parts
@@ -17,6 +16,8 @@ RESPELT, PARAMETER, REPORTED, UNDECLARED = 1, 2, 4, 8
 spelling, a `.param` variable, a special register that must be reported, or an unknown name."""
 
 _NUMBERS: dict[object, int] = {}
+_MEMBERS: dict[str, tuple[str, int]] = {}
+_MOST_MEMBERS = 1 << 15
 
 
 def _number(sort: object) -> int:
@@ -31,12 +32,15 @@ def _name_kind(symbol: object, selector: str | None) -> int:
     return _number((type(symbol), type(symbol) is TargetList and symbol.calls, selector))
 
 
-@lru_cache(maxsize=1 << 14)
-def _member(name: str) -> tuple[str, int]:
+def _member(operand: Operand) -> tuple[str, int]:
     """`%r12` as `%r` and 12; no stem for what is not a range's member in its usual spelling."""
-    stem, number = split_number(name)
-    usual = number is not None and name[0] != "$" and name == f"{stem}{number}"
-    return stem if usual else "", number or 0
+    name = operand.outline
+    stem, number = split_number(name) if type(operand) is Name else ("", None)
+    if number is None or name[0] == "$" or name != f"{stem}{number}":
+        return "", 0
+    if len(_MEMBERS) < _MOST_MEMBERS:
+        _MEMBERS[name] = stem, number
+    return stem, number
 
 
 class Kinds:
@@ -80,18 +84,17 @@ class Kinds:
 
         Compilers give nearly every result a new register of a range, so that comes first.
         """
-        if type(operand) is Name and not operand.selector:
-            name = operand.name
-            stem, number = _member(name)
-            if stem in self._ranges and name not in self._outer:
-                whole = self._ranges[stem]
-                if number < (whole.count or 0):
-                    if whole not in self._range_kinds:
-                        self._range_kinds[whole] = _name_kind(whole, None)
-                    self._symbols[name] = whole
-                    kind = self.known[name] = self._range_kinds[whole]
-                    return kind
-        kind, marks = self._marked.get(operand.outline) or self._bind(operand)
+        outline = operand.outline
+        stem, number = _MEMBERS[outline] if outline in _MEMBERS else _member(operand)
+        if stem in self._ranges and outline not in self._outer:
+            whole = self._ranges[stem]
+            if number < (whole.count or 0):
+                if whole not in self._range_kinds:
+                    self._range_kinds[whole] = _name_kind(whole, None)
+                self._symbols[outline] = whole
+                kind = self.known[outline] = self._range_kinds[whole]
+                return kind
+        kind, marks = self._marked.get(outline) or self._bind(operand)
         return None if marks else kind
 
     def of(self, operand: Operand) -> tuple[int, int]:

@@ -184,7 +184,7 @@ class Scopes:
 
     def use(self, name: str) -> Binding | None:
         """What a name stands for here, noting that the routine uses it."""
-        found = self.peek(name)
+        found = self._recent.get(name) or self.peek(name)
         if found and not isinstance(found.symbol, Label):
             self._symbols.setdefault(found.unique, found.symbol)
         return found
