@@ -46,7 +46,7 @@ def main(cases: int = 30_000, seed: int = 0) -> int:
             path.write_bytes(mutate(_FILES[path.name].encode(), chance, _WORDS))
             signal.alarm(SECONDS)
             try:
-                if config := read_config(path):
+                if config := read_config(str(path)):
                     config.excludes(f"{folder}/a/x/b1.ptx")
                     config.selection(f"{folder}/legacy/k.ptx", (), ())
             except UsageError:

@@ -7,12 +7,12 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from ptxtool.api.check import Options, check_input
-from ptxtool.api.load import Content, read
+from ptxtool.api.load import Content, read_file
 from ptxtool.api.records import Record
+from ptxtool.resources import GRAMMAR, PACKAGE
 from ptxtool.toolchain import Progress, cache, cores
 
 _FILE_COST = 2_000
@@ -55,21 +55,19 @@ class InternalError(Exception):
 
 def _own_version() -> str:
     """Changes whenever the checker's code or tables do, as between installs from git."""
-    from ptxtool.resources import GRAMMAR
-
     stamps = [sys.version]
-    for top in {Path(__file__).parent.parent, GRAMMAR}:
+    for top in (PACKAGE, GRAMMAR):
         for folder, inner, names in os.walk(top):
             inner[:] = [name for name in inner if name != "__pycache__"]
             for name in names:
                 with suppress(OSError):
-                    status = os.stat(f"{folder}/{name}")  # noqa: PTH116 - this is start-up time
+                    status = os.stat(f"{folder}/{name}")
                     stamps.append(f"{name} {status.st_size} {status.st_mtime_ns}")
     return cache.key_for(*sorted(stamps))
 
 
 def _content(task: Task) -> Content:
-    data = read(Path(task.name)).data if task.data is None else task.data
+    data = read_file(task.name) if task.data is None else task.data
     return Content(task.name, data, task.defines)
 
 
@@ -146,13 +144,13 @@ def _attempt_each(tasks: dict[int, Task], version: str | None) -> dict[int, Outc
 
 def _cost(task: Task) -> int:
     with suppress(OSError, ValueError):
-        return _FILE_COST + Path(task.name).stat().st_size
+        return _FILE_COST + os.path.getsize(task.name)
     return _FILE_COST
 
 
 def _is_stream(task: Task) -> bool:
     """Whether the file is a pipe or the like, which can be read only once."""
-    return task.data is None and not os.path.isfile(task.name)  # noqa: PTH113 - never raises
+    return task.data is None and not os.path.isfile(task.name)
 
 
 def _chunks(tasks: dict[int, Task], costs: dict[int, int]) -> Iterator[dict[int, Task]]:

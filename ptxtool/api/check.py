@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ptxtool.api.load import Content, Input, decode_ptx, language_of, read, size_errors
@@ -20,12 +19,11 @@ class Options(NamedTuple):
     rules: Selection = Selection()
 
 
-@dataclass(slots=True)
 class Report:
     """The findings in one input. `skipped` has a noun, such as `kernel`, per part not analysed."""
 
-    diagnostics: list[Diagnostic] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)
+    def __init__(self, diagnostics: Iterable[Diagnostic] = (), skipped: Iterable[str] = ()) -> None:
+        self.diagnostics, self.skipped = list(diagnostics), list(skipped)
 
 
 def check_module(module: Module, options: Options) -> Report:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ptxtool.api import UsageError
@@ -22,7 +21,7 @@ CONFIG_VERSION = 1
 class Config(NamedTuple):
     """The settings in one file. Patterns are those of `.gitignore`, from the file's folder."""
 
-    path: Path | None = None
+    path: str | None = None
     arch: tuple[Target, ...] = ()
     select: tuple[str, ...] = Selection().select
     ignore: tuple[str, ...] = ()
@@ -33,7 +32,7 @@ class Config(NamedTuple):
 
     def _matches(self, patterns: GitIgnoreSpec, file: str, ending: str = "") -> bool:
         assert self.path
-        return patterns.match_file(os.path.relpath(file, self.path.parent) + ending)
+        return patterns.match_file(os.path.relpath(file, os.path.dirname(self.path)) + ending)
 
     def excludes(self, path: str, is_folder: bool = False) -> bool:
         """Whether `exclude` names a file or folder."""
@@ -112,7 +111,7 @@ _ALSO_CALLED = {"targets": "arch", "rules": "select", "budgets": "register-budge
 """What people may well guess a key is called, for the message."""
 
 
-def _settings(path: Path, table: object) -> Config:
+def _settings(path: str, table: object) -> Config:
     if not isinstance(table, dict):
         raise UsageError(f"{path}: `tool.ptxtool` must be a table")
     version = table.pop("version", CONFIG_VERSION)
@@ -135,9 +134,10 @@ def _settings(path: Path, table: object) -> Config:
     return Config(path, **values)
 
 
-def read_config(path: Path) -> Config | None:
+def read_config(path: str) -> Config | None:
     """The settings in a file; None for a `pyproject.toml` that has none. Raises `UsageError`."""
-    data, shared = path.read_bytes(), path.name == "pyproject.toml"
+    with open(path, "rb") as file:
+        data, shared = file.read(), os.path.basename(path) == "pyproject.toml"
     if shared and not _mentions_us(data):
         return None
     import tomllib
@@ -166,8 +166,8 @@ class Configs:
 
     def __init__(self, fixed: str | None = None) -> None:
         """With `fixed`, that one file's settings hold everywhere."""
-        self._found: dict[Path, Config] = {}
-        self._fixed = read_config(Path(os.path.abspath(fixed))) if fixed else None  # noqa: PTH100
+        self._found: dict[str, Config] = {}
+        self._fixed = read_config(os.path.abspath(fixed)) if fixed else None
         if fixed and not self._fixed:
             raise UsageError(f"{fixed} has no `[tool.ptxtool]` table")
 
@@ -176,17 +176,19 @@ class Configs:
         if self._fixed:
             return self._fixed
         config, passed = Config(), []
-        for folder in Path(os.path.abspath(file)).parents:  # noqa: PTH100 - links are not followed
+        below = os.path.abspath(file)  # Links are not followed.
+        while (folder := os.path.dirname(below)) != below:
             if found := self._found.get(folder) or self._in(folder):
                 config = self._found[folder] = found
                 break
-            passed.append(folder)
+            passed.append(below := folder)
         self._found.update(dict.fromkeys(passed, config))
         return config
 
     @staticmethod
-    def _in(folder: Path) -> Config | None:
+    def _in(folder: str) -> Config | None:
         for name in ("ptxtool.toml", "pyproject.toml"):
-            if os.path.isfile(folder / name) and (config := read_config(folder / name)):  # noqa: PTH113
+            path = os.path.join(folder, name)
+            if os.path.isfile(path) and (config := read_config(path)):
                 return config
         return None

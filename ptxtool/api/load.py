@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Callable, Iterable
-from pathlib import PurePath
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeAlias
 
 from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Source, Span
@@ -43,14 +42,18 @@ LANGUAGES = {".ptx": "ptx", ".py": "python"} | dict.fromkeys((".cu", ".cuh", ".h
 """The language of each suffix that is looked for in a folder. Any other file is read as PTX."""
 
 
+def _suffix(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
 def language_of(name: str) -> str:
     """The language that a file's name stands for."""
-    return LANGUAGES.get(os.path.splitext(name)[1].lower(), "ptx")  # noqa: PTH122 - quicker
+    return LANGUAGES.get(_suffix(name), "ptx")
 
 
 def is_llvm(file: Content | Source) -> bool:
     """Whether a file is LLVM IR text, by its name."""
-    return PurePath(file.name).suffix.lower() == ".ll"
+    return _suffix(file.name) == ".ll"
 
 
 def is_python(source: Content | Source | Module) -> bool:
@@ -72,6 +75,12 @@ def read_stream(stream: BinaryIO) -> bytes:
     return data.getvalue()
 
 
+def read_file(path: str | os.PathLike[str]) -> bytes:
+    """The same for a file. Raises `OSError`."""
+    with open(path, "rb") as file:
+        return read_stream(file)
+
+
 def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     """The bytes of a file, or of PTX text. Raises `OSError`."""
     if isinstance(source, Content):
@@ -79,8 +88,7 @@ def read(source: str | os.PathLike[str] | Printable | Content) -> Content:
     if isinstance(source, str):
         return Content("<string>", source.encode(errors="surrogateescape"))
     if isinstance(source, os.PathLike):
-        with open(source, "rb") as file:  # noqa: PTH123 - quicker
-            return Content(os.fspath(source), read_stream(file))
+        return Content(os.fspath(source), read_file(source))
     if not hasattr(source, "__ptx__"):
         raise TypeError(f"expected PTX text, a `Path` or a module, not {type(source).__name__}")
     return Content("<builder>", source.__ptx__().encode())

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from importlib import import_module
-from pathlib import Path
 from typing import NamedTuple
 
 from ptxtool.api import UsageError
 from ptxtool.diagnostics import REGISTRY, Rule, Severity, nearest
+from ptxtool.resources import PACKAGE
 
 _SEVERITIES = tuple(severity.value for severity in Severity)
 _ONE_RULE = 4
@@ -17,7 +17,9 @@ _ONE_RULE = 4
 @cache
 def _rule_modules() -> list[str]:
     """Each part keeps its rules in a `rules.py`. Those that `check` needs anyway come first."""
-    root = Path(__file__).parent.parent
+    from pathlib import Path
+
+    root = Path(PACKAGE)
     paths = [path.relative_to(root.parent).with_suffix("") for path in root.rglob("rules.py")]
     names = [".".join(path.parts) for path in paths]
     heavy = ("emulator", "runtime", "frontend", "builder", "lower", "toolchain")

@@ -6,7 +6,6 @@ import errno
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -89,6 +88,8 @@ def complete_rule(ctx: object, param: object, incomplete: str) -> list[str]:
 
 def read_input(path: str) -> Content:
     """A file's content, or stdin's for `-`."""
+    from pathlib import Path
+
     return Content("<stdin>", read_stream(sys.stdin.buffer)) if path == "-" else read(Path(path))
 
 

@@ -50,6 +50,8 @@ class Role(Flag):
     OUT = auto()
     INOUT = IN | OUT
 
+    __hash__ = object.__hash__  # Members are unique, and this is quicker than by name.
+
 
 class Shape(StrEnum):
     """What sort of thing an operand is."""

@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ptxtool.isa.form import Form, expand_range
-from ptxtool.resources import GRAMMAR
+from ptxtool.resources import grammar_files, grammar_text
 
 _BLOCK = re.compile(r"\n(instruction|register) +(.+)")
 _BLANK_LINE = re.compile(r"\n *\n")
@@ -30,13 +30,14 @@ class _Index(NamedTuple):
 @cache
 def _index() -> _Index:
     index = _Index({}, {"instruction": {}, "register": {}})
-    for path in sorted((GRAMMAR / "isa").glob("*.isa")):
-        family = path.stem
-        index.preambles[family], *pieces = _BLOCK.split("\n" + path.read_text(encoding="utf-8"))
+    for file in [each for each in grammar_files("isa") if each.endswith(".isa")]:
+        family = file.removesuffix(".isa")
+        index.preambles[family], *pieces = _BLOCK.split("\n" + grammar_text("isa", file))
         for kind, names, text in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+            block, blocks = Block(family, text), index.blocks[kind]
             for word in names.split():
                 for name in expand_range(word):
-                    index.blocks[kind].setdefault(name, []).append(Block(family, text))
+                    blocks.setdefault(name, []).append(block)
     return index
 
 

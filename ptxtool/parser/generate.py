@@ -6,13 +6,14 @@ file, so the tables ship as plain data. A test holds them to the grammar.
 
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 from lark import Lark
 from lark.grammar import Rule
 from lark.parsers.lalr_analysis import Shift
 
-from ptxtool.resources import GRAMMAR
+from ptxtool.resources import GRAMMAR, grammar_text
 
 STARTS = ("module", "body")
 LISTS = (*STARTS, "contents")
@@ -21,7 +22,7 @@ _PATTERNS = ("COMMENT", "FLOAT32", "FLOAT64", "FLOAT", "INTEGER", "NAME", "WORD"
 
 def load_grammar() -> Lark:
     """The grammar as Lark's own parser."""
-    text = (GRAMMAR / "ptx.lark").read_text(encoding="utf-8")
+    text = grammar_text("ptx.lark")
     return Lark(text, parser="lalr", start=list(STARTS))
 
 
@@ -96,4 +97,4 @@ def text() -> str:
 
 
 if __name__ == "__main__":
-    (GRAMMAR / "ptx.tables.json").write_text(text(), encoding="utf-8")
+    Path(GRAMMAR, "ptx.tables.json").write_text(text(), encoding="utf-8")

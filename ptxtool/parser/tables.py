@@ -3,7 +3,7 @@
 import json
 from typing import NamedTuple
 
-from ptxtool.resources import GRAMMAR
+from ptxtool.resources import grammar_text
 
 
 class Reduction(NamedTuple):
@@ -19,7 +19,7 @@ class Reduction(NamedTuple):
     kept: list[int | None]
 
 
-_DATA = json.loads((GRAMMAR / "ptx.tables.json").read_bytes())
+_DATA = json.loads(grammar_text("ptx.tables.json"))
 
 PATTERNS: dict[str, str] = _DATA["patterns"]
 """The regular expression of each open-ended terminal."""

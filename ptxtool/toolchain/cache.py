@@ -3,11 +3,16 @@
 An entry is plain bytes behind a checksum. A cache that cannot be read or written is only slow.
 """
 
+from __future__ import annotations
+
 import os
 import sys
 import time
 from contextlib import suppress
-from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 _CHECKSUM = 32
 _LONGEST_UNUSED = 30 * 24 * 3600
@@ -21,6 +26,8 @@ def enabled() -> bool:
 
 def folder() -> Path:
     """`PTXTOOL_CACHE_DIR`, else `ptxtool` in the user's cache folder."""
+    from pathlib import Path
+
     if named := os.environ.get("PTXTOOL_CACHE_DIR"):
         return Path(named)
     usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"

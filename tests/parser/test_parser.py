@@ -9,7 +9,7 @@ import ptxtool
 from ptxtool import ir
 from ptxtool.diagnostics import Source
 from ptxtool.parser import generate, limits, parse, parse_statements
-from ptxtool.resources import GRAMMAR
+from ptxtool.resources import grammar_text
 from tools import fuzz_ptx
 
 HEADER = ".version 8.5\n.target sm_90\n.address_size 64\n"
@@ -24,7 +24,7 @@ def findings(text):
 
 
 def test_the_tables_are_those_of_the_grammar():
-    assert (GRAMMAR / "ptx.tables.json").read_text() == generate.text()
+    assert grammar_text("ptx.tables.json") == generate.text()
 
 
 def test_lark_itself_reads_the_fixtures(root):

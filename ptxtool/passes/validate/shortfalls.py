@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from ptxtool.diagnostics import Diagnostic, Edit, Related, Span, listing, plural
 from ptxtool.ir import BUILDABLE, VERSIONS, Module, Target, Version, VersionDirective
 from ptxtool.isa import Need
@@ -14,14 +12,12 @@ from ptxtool.passes.validate import rules
 _MOST_RELATED = 3
 
 
-@dataclass(slots=True, eq=False, repr=False)
 class _Shortfall:
     """Uses that one change of the header would mend. `homes` is where the first can be used."""
 
-    subject: str
-    unmet: list[Need]
-    homes: dict[Target, Version]
-    spans: list[Span] = field(default_factory=list)
+    def __init__(self, subject: str, unmet: list[Need], homes: dict[Target, Version]) -> None:
+        self.subject, self.unmet, self.homes = subject, unmet, homes
+        self.spans: list[Span] = []
 
 
 class Shortfalls:
