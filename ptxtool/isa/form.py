@@ -70,6 +70,7 @@ class Form:
         for index, place in enumerate(self.places):
             for word in place.values:
                 self.homes[word] = (*self.homes[word], index) if word in self.homes else (index,)
+        self.vocabulary = frozenset(self.homes)
         self.mandatory = {at for at, place in enumerate(self.places) if not place.optional}
 
     def __repr__(self) -> str:

@@ -200,7 +200,7 @@ def _operand_faults(
             judge_operand(Judge(match.spelling, slot, lookup), operands[index])
         except Mismatch as fault:
             fault.operand = index
-            faults.append(fault)
+            faults.append(fault.with_traceback(None))  # It would keep the whole module alive.
         else:
             if sorts[index]:
                 _FITTING.add(pair)

@@ -100,7 +100,7 @@ def placings(name: str, words: list[str]) -> Iterator[Reading]:
     """Each way in which the modifiers fill the places of one of an instruction's forms."""
     distinct = frozenset(words)
     for form in forms_of(name) if len(words) <= _MOST_WORDS else ():
-        foreign = distinct.difference(form.homes)
+        foreign = distinct - form.vocabulary
         if len(words) >= len(form.mandatory) and (not foreign or foreign <= form.tolerated):
             plain = not foreign and len(distinct) == len(words)
             for filled in _fillings(form, words if plain else significant(form, words)):

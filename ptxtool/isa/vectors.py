@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import cache
 
 from ptxtool.diagnostics import plural
 from ptxtool.ir import (
@@ -24,7 +25,7 @@ from ptxtool.isa.compatibility import (
     common_type,
 )
 from ptxtool.isa.judge import Judge, is_register
-from ptxtool.isa.match import Role
+from ptxtool.isa.match import Role, Slot
 from ptxtool.isa.special import SpecialRegister
 from ptxtool.isa.values import (
     judge_element,
@@ -64,8 +65,8 @@ def _elements(judge: Judge, vector: Vector) -> None:
     slot = judge.slot
     inner = judge
     if "plain" not in slot.allows:
-        inner = judge._replace(slot=replace(slot, allows=slot.allows | {"sreg"}))
-    constants = [item for item in vector.items if isinstance(item, Integer | Real)]
+        inner = Judge(judge.spelling, _with_special(slot), judge.lookup)
+    constants = [item for item in vector.items if isinstance(item, (Integer, Real))]
     types = {item: _item(inner, item) for item in vector.items if item not in constants}
     typed = [(item, actual) for item, actual in types.items() if actual]
     if all(isinstance(item, Sink) for item in vector.items):
@@ -87,6 +88,11 @@ def _elements(judge: Judge, vector: Vector) -> None:
         raise judge.fault(rules.OPERAND_TYPE, text, second, "`.b32` and the like go with any")
     if common:
         _vector_type(judge, typed[0][0], common)
+
+
+@cache
+def _with_special(slot: Slot) -> Slot:
+    return replace(slot, allows=slot.allows | {"sreg"})
 
 
 def _item(judge: Judge, item: Operand) -> Type | None:

@@ -1,4 +1,4 @@
-"""Variables that are declared one at a time, and the heads of functions."""
+"""Variables that are declared one at a time, a module's header, and the heads of functions."""
 
 import re
 from functools import lru_cache
@@ -13,6 +13,10 @@ from ptxtool.parser.tables import KEYWORDS
 _declaration = re.compile(
     r"[ \t\r\n]*+((?:\.\w++[ \t]++(?:\d++[ \t]++)?+){2,6}+)"
     rf"({NAME})(?:<(\d{{1,9}})>|\[(\d{{0,9}})\])?+[ \t\r\n]*+([;,)=])",
+    re.ASCII,
+).match
+_header = re.compile(
+    r"[ \t\r\n]*+(\.version (\d\.\d))\r?\n(\.target (sm_\w+))\r?\n(\.address_size 64)(?=[\r\n])",
     re.ASCII,
 ).match
 _head = re.compile(
@@ -110,6 +114,19 @@ def numbers(text: str, position: int, items: list[ir.Operand], operands: Operand
     assert found
     known = operands.known
     items += [known.get(e) or operands.of(e) for e in found[0].replace(",", " ").split()]
+    return found.end()
+
+
+def header(source: Source, position: int, statements: list[ir.Statement]) -> int:
+    """Add the three directives that a module begins with, if they are next. Gives their end."""
+    if not (found := _header(source.text, position)):
+        return position
+    spans = [Span(source, *found.span(group)) for group in (1, 3, 5)]
+    statements += (
+        ir.VersionDirective(ir.Version.parse(found[2]), span=spans[0]),
+        ir.TargetDirective((found[4],), span=spans[1]),
+        ir.AddressSize(64, span=spans[2]),
+    )
     return found.end()
 
 

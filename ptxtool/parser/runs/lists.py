@@ -193,6 +193,7 @@ class Runs:
         self.words.trim()
         with suppress(UnsureError):
             while True:
+                position = declarations.header(source, position, statements)
                 position = declarations.variables(source, position, statements, operands)
                 if (end := self._nodes(position, statements, _COMMENT)) == position:
                     break

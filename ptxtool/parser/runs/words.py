@@ -20,6 +20,7 @@ _is_constant = re.compile(
     r"(-?(?:0|[1-9]\d{0,18}))|(0x[\da-fA-F]{1,15})U?|0[fd][\da-fA-F]+", re.ASCII
 ).fullmatch
 _has_marks = re.compile(r"[{\[|!]").search
+_grouped = re.compile(r"\{[^}]*+\}|\[[^\]]*+\]").search
 _SELECTORS = frozenset("xyzw")
 _MOST_KEPT = 30_000
 
@@ -74,10 +75,15 @@ class Operands:
             if len(text) == (10 if text[1] == "f" else 18):
                 return ir.Real(int(text[2:], 16), 32 if text[1] == "f" else 64, text)
         if brackets == "[]" and "[" not in inside and "{" not in inside:
-            base, plus, rest = inside.partition("+")
-            offset = self.of(rest) if plus else None
+            base, plus, added = inside.partition("+")
+            offset = self.of(added) if plus else None
             if offset is None or type(offset) is ir.Integer:
                 return ir.Address(self.name(base), offset)
+        elif brackets == "[]" and "[" not in inside and "+" not in inside:
+            base, *others = _operand_texts(inside, ",")
+            rest = tuple([self.of(e) if "{" in e else self.name(e) for e in others])
+            if rest and all(isinstance(each, (ir.Name, ir.Vector)) for each in rest):
+                return ir.Address(self.name(base), None, rest)
         elif brackets == "{}" and not _has_marks(inside):
             items = map(str.strip, inside.split(","), repeat(" \t"))
             known = self.known
@@ -91,18 +97,20 @@ class Operands:
         raise UnsureError
 
 
-def _around_vectors(text: str, comma: str) -> list[str]:
-    """A list's items, where commas within braces part nothing."""
-    items = [""]
-    for stretch in text.split("}"):
-        outside, brace, inside = stretch.partition("{")
-        first, *others = outside.split(comma)
-        items[-1] += first
-        items += others
-        items[-1] += f"{{{inside}}}" if brace else ""
-    if comma.join(items) != text:
+def _operand_texts(text: str, comma: str) -> list[str]:
+    """A list's items, where commas within braces and brackets part nothing."""
+    items: list[str] = []
+    position = 0
+    while found := _grouped(text, position):
+        before = text[position : found.start()].split(comma)
+        if (position and before.pop(0).strip(" ")) or not before or before.pop().strip(" "):
+            raise UnsureError
+        items += *before, found[0]
+        position = found.end()
+    after = text[position:].split(comma)
+    if after.pop(0).strip(" ") or not items:
         raise UnsureError
-    return items
+    return items + after
 
 
 class Words:
@@ -172,7 +180,7 @@ class Words:
 
     def _listed(self, text: str, comma: str) -> tuple[ir.Operand, ...]:
         known, operands = self.operands.known, []
-        for each in _around_vectors(text, comma) if "{" in text else text.split(comma):
+        for each in _operand_texts(text, comma) if "{" in text else text.split(comma):
             operands.append(known[each] if each in known else self.operands.of(each))
         return tuple(operands)
 

@@ -62,6 +62,11 @@ class Whole:
         place = self.of(callee).addresses.argument(Name(callee.function.results[0].name), 0)
         return place if place.origin and place.origin.variable else None
 
+    def release(self) -> None:
+        """Free the analyses that were kept, without waiting for the collector."""
+        while self._functions:
+            vars(self._functions.popitem()[1]).clear()
+
     def of(self, routine: Routine) -> Analyses:
         """A routine's analyses. A kernel's are not kept, since nothing calls it."""
         if routine.function.kernel:

@@ -80,5 +80,6 @@ def lint(
             except TooComplex:
                 whole.cut_short.add(routine)
         unit.release()
+    whole.release()
     left = [each for each in program.routines.values() if each in whole.cut_short]
     return list(found.values()), ["kernel" if each.function.kernel else "function" for each in left]

@@ -67,7 +67,7 @@ class BodyChecker:
         self._header = Header(instructions.version, instructions.target)
         self._found = found
         self.scopes = Scopes(program, self._routine)
-        self._kinds = Kinds(program, self._routine, self.scopes, self._is_usable)
+        self._kinds = Kinds(program, self._routine, self.scopes, instructions.is_usable)
         self._undeclared = Undeclared(
             program.module, function, self.scopes, instructions.undeclared
         )
@@ -226,7 +226,7 @@ class BodyChecker:
 
     def _instruction(self, instruction: Instruction, frame: _Frame) -> None:
         """The slow path: an instruction with something in it that is new, or has a mark."""
-        (_, asm, values), written, lookup = frame, instruction.operands, self.scopes.lookup
+        (_, asm, values), written, lookup = frame, instruction.operands, self._kinds.lookup
         guard: Operand | None = instruction.guard
         if asm:
             try:
@@ -264,10 +264,6 @@ class BodyChecker:
             self._found += result if isinstance(result, list) else []
             self._routine.complete = False
 
-    def _is_usable(self, register: SpecialRegister) -> bool:
-        allowed = self._instructions.shortfalls.allow(register.needs)
-        return allowed and not register.name.startswith("%perctamemory")
-
     def _report_names(self, operand: Operand, instruction: Instruction, index: int) -> None:
         """An operand's undeclared names, and what its special registers ask for."""
         shortfalls = self._instructions.shortfalls
@@ -279,7 +275,7 @@ class BodyChecker:
                 self._report_undeclared(name, _span(instruction, index, name), label)
             elif isinstance(symbol, SpecialRegister) and not shortfalls.allow(symbol.needs):
                 shortfalls.add(name, symbol.needs, _span(instruction, index, name))
-            elif isinstance(symbol, SpecialRegister) and not self._is_usable(symbol):
+            elif isinstance(symbol, SpecialRegister) and not self._instructions.is_usable(symbol):
                 self._require_block_memory(name, _span(instruction, index, name))
 
     def _require_block_memory(self, name: str, span: Span) -> None:

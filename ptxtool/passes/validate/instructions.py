@@ -10,7 +10,7 @@ from typing import Any
 
 from ptxtool.diagnostics import Diagnostic, Edit
 from ptxtool.ir import Instruction, Operand, Target, Variable, Version, places
-from ptxtool.isa import Lookup, Match, Mismatch, check_values, resolve
+from ptxtool.isa import Lookup, Match, Mismatch, SpecialRegister, check_values, resolve
 from ptxtool.passes.validate.module import check_call
 from ptxtool.passes.validate.shortfalls import Shortfalls
 
@@ -64,6 +64,11 @@ class InstructionChecker:
             return False
         self.settled.add(match)
         return True
+
+    def is_usable(self, register: SpecialRegister) -> bool:
+        """Whether a special register may be read with nothing to report."""
+        allowed = self.shortfalls.allow(register.needs)
+        return allowed and not register.name.startswith("%perctamemory")
 
     def _allows(self, match: Match) -> bool:
         self.families.add(match.form.family)

@@ -105,6 +105,13 @@ class Kinds:
         kind = self.known.get(outline) or self.learn(operand)
         return (kind, 0) if kind else self._marked.get(outline, (0, UNDECLARED))
 
+    def lookup(self, name: str) -> object:
+        """`Scopes.lookup`, with a short cut for the registers of ranges."""
+        symbol = self._symbols.get(name) if name in self.known else None
+        if type(symbol) is Variable and symbol in self._range_kinds:
+            return symbol
+        return self._scopes.lookup(name)
+
     def _bind(self, operand: Operand) -> tuple[int, int]:
         marks = 0
         if type(operand) is Name or type(operand) is Placeholder:

@@ -260,9 +260,8 @@ class Registers:
             return
         bits = _width(match)
         if match.name == "selp":
-            value = algebra.select(
-                self.predicate(sources[2]), *[self.value(s, bits) for s in sources[:2]]
-            )
+            test = self.predicate(sources[2])
+            value = algebra.select(test, self.value(sources[0], bits), self.value(sources[1], bits))
         elif (
             match.spelling == "mov.b64"
             and isinstance(halves := sources[0], Vector)
