@@ -47,7 +47,10 @@ def _outlines(operands: tuple[Operand, ...]) -> str:
 
 
 def _names(operands: tuple[Operand, ...]) -> tuple[str, ...]:
-    return tuple([name for each in operands for name in each.names])
+    names: list[str] = []
+    for each in operands:
+        names += each.names
+    return tuple(names)
 
 
 class Name(_Value):

@@ -57,9 +57,9 @@ def clashing_neighbours(items: list[tuple[Operand, Type | None]]) -> tuple[Opera
             return isinstance(item, Real) if isinstance(item, Integer | Real) else None
         return None if declared.kind is Kind.BITS else declared.kind is Kind.FLOAT
 
-    for left, right in pairwise(items):
-        if {is_float(*left), is_float(*right)} == {True, False}:
-            return left[0], right[0]
+    for (left, first), (right, second) in pairwise((each[0], is_float(*each)) for each in items):
+        if {first, second} == {True, False}:
+            return left, right
     return None
 
 

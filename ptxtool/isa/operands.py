@@ -14,7 +14,6 @@ from ptxtool.ir import (
 )
 from ptxtool.isa.addresses import judge_address
 from ptxtool.isa.judge import Judge
-from ptxtool.isa.match import Shape
 from ptxtool.isa.values import (
     judge_scalar,
 )
@@ -29,14 +28,14 @@ def judge_operand(judge: Judge, operand: Operand) -> None:
             raise judge.wrong_kind("a pair with a register after the `|`", operand)
         judge_operand(judge._replace(slot=slot.second), operand.second)
         operand = operand.first
-    if slot.shape is Shape.ADDRESS:
+    if slot.shape == "address":
         judge_address(judge, operand)
         if isinstance(operand, Address):
             for inner, item in zip(slot.rest, operand.rest, strict=True):
                 judge_operand(judge._replace(slot=inner), item)
-    elif slot.shape is Shape.LABEL:
+    elif slot.shape == "label":
         _label(judge, operand)
-    elif slot.shape is Shape.FREE:
+    elif slot.shape == "free":
         return
     elif slot.count and not ("bare" in slot.allows and not isinstance(operand, Vector)):
         judge_vector(judge, operand, slot.count)

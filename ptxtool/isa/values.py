@@ -37,6 +37,7 @@ from ptxtool.isa.special import SpecialRegister
 
 VECTOR_SELECTORS = {"x": 0, "y": 1, "z": 2, "w": 3, "r": 0, "g": 1, "b": 2, "a": 3}
 _MOST_LISTED = 12
+_WRITTEN = (Role.OUT, Role.INOUT)
 _GENERIC_WINDOWS = (Space.GLOBAL, Space.SHARED, Space.LOCAL)
 
 
@@ -49,7 +50,7 @@ def judge_scalar(judge: Judge, operand: Operand) -> None:
 def judge_element(judge: Judge, operand: Operand) -> Type | None:
     """Judge all but a register's type, and return that."""
     slot = judge.slot
-    written = Role.OUT in slot.role
+    written = slot.role in _WRITTEN
     match operand:
         case Name() | Placeholder() if not slot.constant:
             return _name(judge, operand)
@@ -183,7 +184,7 @@ def _name(judge: Judge, name: Name | Placeholder) -> Type | None:
 
 
 def _special(judge: Judge, name: Name | Placeholder, special: SpecialRegister) -> Type | None:
-    if Role.OUT in judge.slot.role:
+    if judge.slot.role in _WRITTEN:
         text = f"`{name}` is a special register, which cannot be written"
         raise judge.fault(rules.OPERAND_KIND, text, name)
     if "sreg" not in judge.slot.allows:

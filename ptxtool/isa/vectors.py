@@ -67,8 +67,8 @@ def _elements(judge: Judge, vector: Vector) -> None:
     if "plain" not in slot.allows:
         inner = Judge(judge.spelling, _with_special(slot), judge.lookup)
     constants = [item for item in vector.items if isinstance(item, (Integer, Real))]
-    types = {item: _item(inner, item) for item in vector.items if item not in constants}
-    typed = [(item, actual) for item, actual in types.items() if actual]
+    types = [(e, None if e in constants else _item(inner, e)) for e in vector.items]
+    typed = [(item, actual) for item, actual in types if actual]
     if all(isinstance(item, Sink) for item in vector.items):
         raise judge.wrong_kind("a vector with at least one register", vector)
     if "mixed" in slot.allows:
@@ -79,7 +79,7 @@ def _elements(judge: Judge, vector: Vector) -> None:
         for constant in constants:
             judge_element(judge, constant)
     common = common_type([actual for _, actual in typed]) if typed else None
-    clash = clashing_neighbours([(item, types.get(item)) for item in vector.items])
+    clash = clashing_neighbours(types)
     if clash or (typed and common is None):
         for item, actual in typed:
             judge_register(judge, item, actual)

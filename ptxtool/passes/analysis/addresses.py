@@ -204,9 +204,9 @@ class Addresses:
             )
         return self._results[index]
 
-    def _sources(self, step: Step, index: int) -> list[Place]:
-        bits = step.match.types[-1].bits
-        return [self.place(each, index, bits) for each in step.operands[1:]]
+    def _sources(self, step: Step, index: int) -> tuple[Place, Place]:
+        operands, bits = step.operands, step.match.types[-1].bits
+        return self.place(operands[1], index, bits), self.place(operands[2], index, bits)
 
     def _move(self, step: Step, index: int) -> Place | None:
         source, bits = step.operands[1], step.match.types[-1].bits
@@ -259,16 +259,15 @@ class Addresses:
         return Place(origin, place.offset, place.stride)
 
     def _sum(self, step: Step, index: int) -> Place:
-        operands, bits = step.operands, step.match.types[-1].bits
-        return _add(self.place(operands[1], index, bits), self.place(operands[2], index, bits))
+        left, right = self._sources(step, index)
+        return _add(left, right)
 
     def _difference(self, step: Step, index: int) -> Place | None:
         left, right = self._sources(step, index)
         return None if right.origin else _add(left, Place(None, -right.offset, right.stride))
 
     def _product(self, step: Step, index: int) -> Place:
-        operands, bits = step.operands, step.match.types[-1].bits
-        left, right = self.place(operands[1], index, bits), self.place(operands[2], index, bits)
+        left, right = self._sources(step, index)
         if step.match.name == "shl":
             right = (
                 _NUMBER if right.stride or right.origin else Place(None, 1 << right.offset % 64, 0)
@@ -297,7 +296,7 @@ class Addresses:
         )
 
     def _choice(self, step: Step, index: int) -> Place:
-        return _join(*self._sources(step, index)[:2])
+        return _join(*self._sources(step, index))
 
 
 _TRANSFERS: dict[str, Callable[[Addresses, Step, int], Place | None]] = {

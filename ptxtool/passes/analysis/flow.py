@@ -42,7 +42,10 @@ class Flow:
         number = {raw: index for index, raw in enumerate(order)}
         self.exit = number[len(ranges)] = len(order)
         self.blocks = [ranges[raw] for raw in order]
-        self.successors = [[number[each] for each in edges[raw]] for raw in order] + [[]]
+        self.successors: list[list[int]] = [[] for _ in range(self.exit + 1)]
+        for block, raw in enumerate(order):
+            for target in edges[raw]:
+                self.successors[block].append(number[target])
         self.predecessors = _reversed(self.successors)
         self.loop = [number.get(loops[raw]) for raw in order]
         """The header of each block's innermost loop."""

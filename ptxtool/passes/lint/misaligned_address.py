@@ -1,6 +1,7 @@
 """A002: misaligned address."""
 
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ptxtool.diagnostics import plural
@@ -11,6 +12,8 @@ from ptxtool.passes.program import Step
 
 if TYPE_CHECKING:
     from ptxtool.passes.analysis.block.events import Event, Trace
+
+_is_guessed = attrgetter("guessed")
 
 
 @rule("A002", Severity.WARNING)
@@ -70,7 +73,7 @@ def misaligned_address(function: Analyses) -> Iterator[Finding]:
             )
     for trace in function.traces if varying else ():
         for event in trace.events:
-            if event.reaches and not any(split.guessed for split in event.splits):
+            if event.reaches and not any(map(_is_guessed, event.splits)):
                 yield from _by_thread(trace, event)
 
 

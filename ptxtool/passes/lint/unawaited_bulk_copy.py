@@ -118,7 +118,7 @@ def _stores(trace: Trace) -> Iterator[Finding]:
         copies.advance(event)
         if "bulk_group" in event.step.match.flags and event.reaches:
             copies.start(event, event.reaches[-1])
-        elif any(reach.touch.writes for reach in uses(event)):
+        elif copies.pending and any(reach.touch.writes for reach in uses(event)):
             for copy in copies.pending:
                 if concurrent(trace.block, copy.reach, event, event.reaches[0], copy.threads):
                     copy.threads = 0

@@ -49,7 +49,8 @@ def unawaited_copy(function: Analyses) -> Iterator[Finding]:
         landed: deque[tuple[Event, Pending]] = deque(maxlen=REMEMBERED)
         real = real_threads(trace.block, trace.events)
         for event in trace.events:
-            landed += [(event, each) for each in copies.advance(event)]
+            for each in copies.advance(event):
+                landed.append((event, each))
             if event.name == "cp.async":
                 copies.start(event, event.reaches[0]._replace(threads=event.threads & real))
             elif event.name in ("cp.async.mbarrier.arrive", ANYTHING):

@@ -47,6 +47,8 @@ def unwritten_register(function: Analyses) -> Iterator[Finding]:
     told = {each.name for each in function.function.parameters}
     for block, exposed in enumerate(definitions.exposed):
         names = exposed.difference(definitions.writers) if function.whole.compiled else exposed
+        if not names:
+            continue
         suspects = {
             n
             for n in names - told

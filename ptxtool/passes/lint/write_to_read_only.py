@@ -10,6 +10,8 @@ from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 if TYPE_CHECKING:
     from ptxtool.passes.analysis.block.events import Event, Trace
 
+_READ_ONLY = (Space.CONST, Space.PARAM)
+
 
 @rule("A005", Severity.WARNING)
 def write_to_read_only(function: Analyses) -> Iterator[Finding]:
@@ -36,7 +38,9 @@ def write_to_read_only(function: Analyses) -> Iterator[Finding]:
     """
     writes = [each for each in function.accesses if each.touch.writes]
     for step, _, touch, (origin, _, _), _ in writes:
-        if not origin or touch.space not in (Space.GENERIC, origin.space):
+        if not origin or origin.space not in _READ_ONLY:
+            continue
+        if touch.space not in (Space.GENERIC, origin.space):
             continue
         parameter = origin.space is Space.PARAM and origin.made
         if (origin.space is Space.CONST or parameter) and "isspacep" not in function.names:

@@ -71,9 +71,9 @@ def wrong_state_space(function: Analyses) -> Iterator[Finding]:
 
 
 def _fits(origin: Origin, space: Space) -> bool:
-    if origin.space is Space.GLOBAL:
-        return space in (Space.GLOBAL, Space.GENERIC)
-    return space is (Space.GENERIC if origin.generic else origin.space)
+    if origin.space == "global":
+        return space in ("global", "generic")
+    return space == ("generic" if origin.generic else origin.space)
 
 
 def _advice(origin: Origin, space: Space) -> str:

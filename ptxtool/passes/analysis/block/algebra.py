@@ -100,18 +100,19 @@ class Algebra:
         if terms:
             return value
         low, high = (constant + table.low, constant + table.high) if table else (constant, constant)
-        half = signed << type.bits - 1
-        if low >= -half and not high + half >> type.bits:
+        bits = type.bits
+        half = signed << bits - 1
+        if low >= -half and not high + half >> bits:
             return value
-        return self.block.apply(_wrapping(type.bits, signed), value)._replace(base=base)
+        wrapped = self.block.apply(_wrapping(bits, signed), value)
+        return wrapped._replace(base=base) if base else wrapped
 
     def add(self, left: Value, right: Value) -> Value:
         """The sum."""
         constant, table, terms, base = left
         more, other_table, other_terms, other_base = right
         if table and other_table:
-            tables = value_of((0, table, (), None)), value_of((0, other_table, (), None))
-            table = self.block.combine(add, *tables).table
+            table = self.block.mix(add, 0, table, 0, other_table).table
         else:
             table = table or other_table
         terms = self._sum(terms, other_terms) if terms and other_terms else terms or other_terms
@@ -142,7 +143,7 @@ class Algebra:
                 return unknown()
             left, right = left._replace(base=None), right._replace(base=None)
         constant, table, terms, _ = right
-        if not (table or terms) and abs(constant) <= _HUGE:
+        if not (table or terms) and -_HUGE <= constant <= _HUGE:
             return value_of((left.constant - constant, *left[1:]))
         return self.add(left, self.scale(right, -1))
 
@@ -150,15 +151,14 @@ class Algebra:
         """The product with a number."""
         constant, table, terms, base = value
         constant *= factor
-        huge = abs(constant) > _HUGE
+        huge = not -_HUGE <= constant <= _HUGE
         if table:
-            operands = value_of((0, table, (), None)), value_of((factor, None, (), None))
-            table = self.block.combine(mul, *operands).table
+            table = self.block.mix(mul, 0, table, factor, None).table
             huge = huge or (table is not None and table.content > _HUGE)
         scaled: Terms = ()
         for atom, each in terms if factor else ():
             scaled += ((atom, each * factor),)
-            huge = huge or abs(each * factor) > _HUGE
+            huge = huge or not -_HUGE <= each * factor <= _HUGE
         return unknown() if huge else value_of((constant, table, scaled, base))
 
     def multiply(self, left: Value, right: Value, type: Type) -> Value:
@@ -177,22 +177,27 @@ class Algebra:
 
     def quotient(self, value: Value, divisor: int) -> Value:
         """The quotient by a positive number, rounded down."""
-        if value.step % divisor:
+        constant, table, terms, base = value
+        if terms and value.step % divisor:
             return self.opaque(floordiv, [value, Value(divisor)], lossy=True)
-        terms = tuple([(atom, factor // divisor) for atom, factor in value.terms])
-        known = self.block.combine(floordiv, value, value_of((divisor, None, (), None)))
-        return value_of((known.constant, known.table, terms, value.base))
+        known = self.block.mix(floordiv, constant, table, divisor, None)
+        if not (terms or base):
+            return known
+        terms = tuple([(atom, factor // divisor) for atom, factor in terms])
+        return value_of((known.constant, known.table, terms, base))
 
     def remainder(self, value: Value, divisor: int) -> Value:
         """The remainder by a positive number."""
         if value.step % divisor:
             return _at_most(self.opaque(mod, [value, Value(divisor)]), divisor - 1)
-        return self.block.combine(mod, value, Value(divisor))
+        return self.block.mix(mod, value.constant, value.table, divisor, None)
 
     def bitwise(self, function: Callable[[int, int], int], left: Value, right: Value) -> Value:
         """`and`, `or` or `xor`; exact where the unknown part lies clear of the bits that change."""
         if right.terms:
             left, right = right, left
+        elif not (left.terms or left.base or right.base):
+            return self.block.combine(function, left, right)
         low, high = self.block.extent(right, self.block.all)
         reach = 1 << max(high, ~low).bit_length()
         masking = function is and_

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import inf
 from operator import eq, lt
 
@@ -65,7 +66,9 @@ class Choices:
         if turned:
             difference = self._algebra.subtract(Value(0 if test.equality else -1), difference)
         flipped, step = turned and not test.equality, difference.step
-        terms = tuple([(atom, factor // step) for atom, factor in difference.terms])
+        terms = difference.terms
+        if step != 1:
+            terms = tuple([(atom, factor // step) for atom, factor in terms])
         known = value_of((difference.constant, difference.table, (), None))
         if test.equality and step > 1:
             threads &= block.all ^ block.where(self._algebra.remainder(known, step))
@@ -90,8 +93,7 @@ class Choices:
             ways = [(point, point)] * (wanted and possible) + [(1 - least, inf), (-inf, -1 - most)]
         else:
             ways = [(-inf, -1 - most), (-least, inf)][:: 1 if wanted != flipped else -1]
-        fitting = [(max(low, a), min(high, b)) for a, b in ways if max(low, a) <= min(high, b)]
-        low, high = self._ranges[terms] = fitting[0] if fitting else (low, low)
+        low, high = self._ranges[terms] = _narrowed(low, high, ways)
         outcome.free |= (low, high) != before
         sample = -int(low if low > -inf else high)
         holding = block.holding(eq if test.equality else lt, known, sample) & threads
@@ -109,6 +111,14 @@ class Choices:
                 if self._asked_about.setdefault(root, terms) != terms:
                     self._asked_about[root] = None
                     outcome.doubtful = True
+
+
+def _narrowed(low: float, high: float, ways: Sequence[tuple[float, float]]) -> tuple[float, float]:
+    """What a range shares with the first of some others that it meets; else its start."""
+    for start, stop in ways:
+        if start <= high and low <= stop and low <= high:
+            return max(low, start), min(high, stop)
+    return low, low
 
 
 def _natural_range(terms: Terms, unsigned: bool) -> tuple[float, float]:

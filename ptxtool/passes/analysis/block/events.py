@@ -96,7 +96,7 @@ class Event(NamedTuple):
     @property
     def guessed(self) -> bool:
         """Whether it depends on unknown data which threads run it."""
-        return any(each.spread and each.threads & self.threads for each in self.splits)
+        return bool(self.splits) and any(e.spread and e.threads & self.threads for e in self.splits)
 
     def number(self, operand: str) -> int | None:
         """The value of an operand, if it is one known number."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from operator import and_, or_, xor
 from typing import TypeAlias
 
@@ -18,12 +18,12 @@ from ptxtool.passes.analysis.block.values import (
     POLLED,
     REMOTE,
     WARP,
+    ZERO,
     Atom,
     Predicate,
     Spread,
     Value,
     unknown,
-    value_of,
 )
 
 Operation: TypeAlias = Callable[[Algebra, Match, Sequence[Value]], Value]
@@ -98,7 +98,7 @@ def _known(algebra: Algebra, match: Match, operands: Sequence[Value]) -> Value:
     name, type, amount = match.name, match.types[-1], operands[-1].number
     if amount is not None and 0 <= amount < type.bits and name in ("shl", "shr"):
         if name == "shl":
-            return algebra.multiply(operands[0], value_of((1 << amount, None, (), None)), type)
+            return algebra.wrap(algebra.scale(operands[0], 1 << amount), type, True)
         return algebra.quotient(algebra.wrap(operands[0], type, _signed(match)), 1 << amount)
     if not any(each.terms for each in operands) and not (name == "bfe" and _signed(match)):
         result = algebra.block.apply(_KNOWN[name], *_typed(algebra, match, operands))
@@ -157,8 +157,9 @@ def source_lane(mode: str, lane: int, operand: int, control: int) -> int:
 @lru_cache(maxsize=64)
 def _source_threads(mode: str, operands: tuple[int, ...], controls: tuple[int, ...]) -> list[int]:
     last = len(operands) - 1
+    lane_of = cache(partial(source_lane, mode))
     return [
-        min(at - at % WARP + source_lane(mode, at % WARP, operands[at], controls[at]), last)
+        min(at - at % WARP + lane_of(at % WARP, operands[at], controls[at]), last)
         for at in range(len(operands))
     ]
 
@@ -183,7 +184,7 @@ _ANY_TYPE: dict[str, Operation] = {
 _INTEGER: dict[str, Operation] = {
     "add": lambda algebra, match, operands: algebra.add(operands[0], operands[1]),
     "sub": lambda algebra, match, operands: algebra.subtract(*operands),
-    "neg": lambda algebra, match, operands: algebra.subtract(Value(), operands[0]),
+    "neg": lambda algebra, match, operands: algebra.subtract(ZERO, operands[0]),
     "not": lambda algebra, match, operands: algebra.subtract(Value(-1), operands[0]),
     "mul.hi": _high_product,
     "cvt": _convert,
@@ -218,7 +219,7 @@ def _relation(match: Match) -> tuple[bool, bool, bool]:
 def comparison(algebra: Algebra, match: Match, left: Value, right: Value) -> Predicate:
     """The test of a `setp`."""
     if not is_plain_integer(match):
-        return algebra.compare(True, _other(algebra, match, [left, right]), Value(), False)
+        return algebra.compare(True, _other(algebra, match, [left, right]), ZERO, False)
     (equality, swapped, negated), type = _relation(match), match.types[-1]
     signed = equality or _signed(match)
     left, right = algebra.wrap(left, type, signed), algebra.wrap(right, type, signed)

@@ -179,8 +179,10 @@ def concurrent(
     block: Block, first: Reach, later: Event, second: Reach, among: int
 ) -> tuple[int, int] | None:
     """Two threads, or one twice, where an access meets one that is still under way."""
-    pairs = (overlap(block, first, second, among & peers, peers).any for peers in later.peers())
-    return next(filter(None, pairs), None)
+    for peers in later.peers() if may_meet(first, second) else ():
+        if pair := overlap(block, first, second, among & peers, peers).any:
+            return pair
+    return None
 
 
 def somewhere_in(block: Block, first: Reach, second: Reach) -> Reach:

@@ -16,7 +16,7 @@ WARP = 32
 FULL_WARP = 2**WARP - 1
 _MOST_KEPT = 1 << 20
 """About how many numbers one kernel may leave to the next."""
-_SERIALS = count()
+_next_serial = count().__next__
 _DIGITS, _TRUTHS = bytes.maketrans(b"\0\1", b"01"), bytes.maketrans(b"01", b"\0\1")
 
 
@@ -59,7 +59,7 @@ class Atom:
         roots: frozenset[object] | None = None,
     ) -> None:
         self.spread, self.murky = spread, murky
-        self.serial = next(_SERIALS)
+        self.serial = _next_serial()
         self.roots = roots or frozenset({self.serial})
         self.data = self.strided = False
         self.least: int | None = None
@@ -126,7 +126,9 @@ class Compound:
 
     def __init__(self, negated: bool, *parts: Predicate) -> None:
         self.negated, self.parts = negated, parts
-        self.size: int = 1 + sum(each.size for each in parts if isinstance(each, Compound))
+        self.size: int = 1
+        for part in parts:
+            self.size += part.size if type(part) is Compound else 0
 
 
 Predicate: TypeAlias = int | Test | Compound
@@ -223,11 +225,24 @@ class Block:
 
     def combine(self, function: Callable[[int, int], int], left: Value, right: Value) -> Value:
         """`apply`, for two operands."""
-        (constant, table, _, _), (other, other_table, _, _) = left, right
+        return self.mix(function, left.constant, left.table, right.constant, right.table)
+
+    def mix(
+        self,
+        function: Callable[[int, int], int],
+        constant: int,
+        table: Table | None,
+        other: int,
+        other_table: Table | None,
+    ) -> Value:
+        """`combine`, for values that have been taken apart."""
         if not (table or other_table):
             return value_of((function(constant, other), None, (), None))
         key = function, constant, table, other, other_table
-        return self._values.get(key) or self._tabulate(key, function, left, right)
+        if found := self._values.get(key):
+            return found
+        operands = value_of((constant, table, (), None)), value_of((other, other_table, (), None))
+        return self._tabulate(key, function, *operands)
 
     def _tabulate(self, key: object, function: Callable[..., int], *operands: Value) -> Value:
         if found := self._results.get(key):

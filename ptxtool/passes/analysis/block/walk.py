@@ -152,7 +152,9 @@ class _Walk:
 
     def _less_taken(self, step: Step, first: bool) -> bool:
         taken = self._taken
-        return first if taken[step, first] <= taken[step, not first] else not first
+        return (
+            first if taken.get((step, first), 0) <= taken.get((step, not first), 0) else not first
+        )
 
     def _guarded(self, frame: Frame, step: Step, threads: int) -> tuple[int, tuple[Split, ...]]:
         """The threads that pass a step's guard, and the splits that they are in."""
@@ -223,7 +225,7 @@ class _Walk:
         if header is not None and self._is_overdue(frame, header, _ROUNDS + 3):
             self._abandon(last, threads)
             return
-        forks = len(targets) > 1 and len(set(targets)) > 1
+        forks = len(targets) > 1 and targets.count(targets[0]) < len(targets)
         if forks and at not in frame.part.branches:
             frame.send(at, flow.post_dominator[at], threads)
             return

@@ -10,6 +10,7 @@ from ptxtool.passes.program import Routine, Step
 from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.functions import Signature, check_convention, describe
 from ptxtool.passes.validate.module.variables import is_open
+from ptxtool.passes.validate.parameters import is_parameter
 
 _Lookup = Callable[[str], object]
 _FORM = "write `call (result), f, (a, b);`"
@@ -48,7 +49,7 @@ class _Call:
         for signature in signatures:
             yield from self._match(self.results, signature.results, signature, "result")
             yield from self._match(self.arguments, signature.parameters, signature, "argument")
-            if getattr(signature, "body", None) is None:
+            if getattr(signature, "body", None) is None and any(check_convention(signature)):
                 span = places.operand_span(self.instruction, self.prototype or self.callee)
                 yield from check_convention(signature, span)
 
@@ -179,11 +180,10 @@ def check_call_sequences(routine: Routine, steps: list[Step]) -> Iterator[Diagno
 def _parameters(step: Step, routine: Routine) -> Iterator[tuple[int, str, Variable]]:
     """The `.param` variables that a step names, each with its operand's index."""
     for index, operand in enumerate(step.operands):
-        if isinstance(operand, ir.Address | ir.Arguments):
-            for leaf in ir.leaves(operand):
-                symbol = routine.symbols.get(str(leaf))
-                if isinstance(symbol, Variable) and symbol.space is Space.PARAM:
-                    yield index, str(leaf).partition("#")[0], symbol
+        if type(operand) is ir.Address or type(operand) is ir.Arguments:
+            for name in operand.names:
+                if is_parameter(symbol := routine.symbols.get(name)):
+                    yield index, name.partition("#")[0], symbol
 
 
 def _misuse(step: Step, index: int, name: str, message: str, advice: str | None) -> Diagnostic:

@@ -130,7 +130,7 @@ def _options(
     module: ir.Module, directives: list[ir.TargetDirective], header: Header
 ) -> Iterator[Diagnostic]:
     mode = next((name for name in directives[0].names if name in _TEXTURE_MODES), _TEXTURE_MODES[0])
-    has_sections = any(isinstance(each, ir.Section) for each in module.statements)
+    has_sections = ir.Section in map(type, module.statements)
     for directive, name in ((d, name) for d in directives for name in d.names if name in _OPTIONS):
         span = _word(directive, name)
         yield from header.require(f"`{name}`", span)
