@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ptxtool.passes.analysis.block.events import Event, Reach, Trace
+from ptxtool.passes.analysis.block.events import UNFOLLOWED, Event, Reach, Trace
 from ptxtool.passes.analysis.block.groups import async_reads
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.block.overlap import (
@@ -57,6 +57,12 @@ class _Race(NamedTuple):
     @property
     def overwrites(self) -> bool:
         return self.earlier.name == self.later.name == "st"
+
+    @property
+    def may_harm(self) -> bool:
+        """Whether it is harmful, or would be if the values that are stored differ."""
+        values = self.earlier.values.get("b"), self.later.values.get("b")
+        return (self.overwrites and values == (UNFOLLOWED, UNFOLLOWED)) or self.harmful
 
     @property
     def harmful(self) -> bool:
@@ -115,9 +121,7 @@ def unordered_shared_access(function: Analyses) -> Iterator[Finding]:
     ld.shared.u32 %v, [tile];
     ```
     """
-    for trace in function.traces if function.whole.has_shared_memory else ():
-        if not any(race.harmful for race in islice(_races(trace, thorough=False), _PER_TRACE)):
-            continue
+    for trace in _suspect_traces(function) if function.whole.has_shared_memory else ():
         races = list(islice(_races(trace, thorough=True), _PER_TRACE))
         # Warps that overwrite each other may only show that the guessed block is too large.
         crowded = not trace.block.exact and any(race.overwrites and race.far for race in races)
@@ -126,6 +130,18 @@ def unordered_shared_access(function: Analyses) -> Iterator[Finding]:
             if race.harmful and not (crowded and race.far) and race.earlier.step not in told:
                 told.add(race.earlier.step)
                 yield _finding(race)
+
+
+def _suspect_traces(kernel: Analyses) -> list[Trace]:
+    """The traces with a race at first sight. Stored values are worked out only if they matter."""
+
+    def suspect(trace: Trace) -> bool:
+        return any(race.may_harm for race in islice(_races(trace, thorough=False), _PER_TRACE))
+
+    found = list(filter(suspect, kernel.traces))
+    if any(event.values.get("b") is UNFOLLOWED for trace in found for event in trace.events):
+        return list(filter(suspect, kernel.traces_with_data()))
+    return found
 
 
 def _races(trace: Trace, thorough: bool) -> Iterator[_Race]:

@@ -32,10 +32,9 @@ def _name_kind(symbol: object, selector: str | None) -> int:
     return _number((type(symbol), type(symbol) is TargetList and symbol.calls, selector))
 
 
-def _member(operand: Operand) -> tuple[str, int]:
+def _member(name: str) -> tuple[str, int]:
     """`%r12` as `%r` and 12; no stem for what is not a range's member in its usual spelling."""
-    name = operand.outline
-    stem, number = split_number(name) if type(operand) is Name else ("", None)
+    stem, number = split_number(name)
     if number is None or name[0] == "$" or name != f"{stem}{number}":
         return "", 0
     if len(_MEMBERS) < _MOST_MEMBERS:
@@ -85,7 +84,10 @@ class Kinds:
         Compilers give nearly every result a new register of a range, so that comes first.
         """
         outline = operand.outline
-        stem, number = _MEMBERS[outline] if outline in _MEMBERS else _member(operand)
+        if outline in _MEMBERS:
+            stem, number = _MEMBERS[outline]
+        else:
+            stem, number = _member(outline) if type(operand) is Name else ("", 0)
         if stem in self._ranges and outline not in self._outer:
             whole = self._ranges[stem]
             if number < (whole.count or 0):

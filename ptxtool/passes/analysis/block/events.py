@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptxtool.ir import Space
 from ptxtool.passes.analysis.accesses import Touch
-from ptxtool.passes.analysis.block.values import Block, Spread, Value
+from ptxtool.passes.analysis.block.values import Block, Spread, Value, unknown
 from ptxtool.passes.program import Step
 
 if TYPE_CHECKING:
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 _SHARED = Space.SHARED
 ANYTHING = "?"
 """The name of an event that stands for code which was not followed, and may have synchronised."""
+UNFOLLOWED = unknown()
+"""What a store's value is given as, where a trace with the data would have it."""
 
 
 class Split(NamedTuple):

@@ -8,7 +8,7 @@ from functools import cache
 from ptxtool.ir import Name
 from ptxtool.isa import Match
 from ptxtool.passes.analysis.accesses import Touch, touches
-from ptxtool.passes.analysis.block.events import ANYTHING, Event, Reach, Split, Trace
+from ptxtool.passes.analysis.block.events import ANYTHING, UNFOLLOWED, Event, Reach, Split, Trace
 from ptxtool.passes.analysis.block.registers import Registers
 from ptxtool.passes.analysis.block.slices import Slice, recorded_operands
 from ptxtool.passes.analysis.block.values import WARP, ZERO, Block, Value, lowest
@@ -63,8 +63,8 @@ class Recorder:
         if index in part.addressed:
             for touch in touches(match):
                 reaches += (self._reach(step, touch, registers, threads),)
-            if match.name == "st" and part.follows_data and isinstance(operands[1], Name):
-                values["b"] = registers.value(operands[1])
+            if match.name == "st" and part.is_small and isinstance(operands[1], Name):
+                values["b"] = registers.value(operands[1]) if part.follows_data else UNFOLLOWED
         reads, writes = part.definitions.reads[index], part.definitions.writes[index]
         fields = (
             match.name, step, threads, self.alive, reaches, values, splits, calls,

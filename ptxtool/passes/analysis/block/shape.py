@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from ptxtool.passes.analysis.block.values import WARP, Block, Tables
-from ptxtool.passes.analysis.unit import Analyses, shared_variables
+from ptxtool.passes.analysis.unit import Analyses
 
 _TABLES: dict[int, Tables] = {}
 
@@ -19,7 +19,8 @@ def block_for(kernel: Analyses) -> Block:
     axes = {axis for axis in "xyz" if f"%tid.{axis}" in kernel.names}
     if axes - {"x"}:
         return Block((4, 4 if "y" in axes else 1, 2 if "z" in axes else 1), False, False, _TABLES)
-    words = max((each.size // 4 for each in shared_variables(kernel.routine)), default=0)
+    variables = kernel.whole.shared_variables[kernel.routine]
+    words = max((each.size // 4 for each in variables), default=0)
     size = min(max(1 << words.bit_length() >> 1, 2 * WARP), 256) if words else 128
     size = max(size, 128) if "wgmma*" in kernel.names else size
     return Block((min(max(prod(most), 1), 1024) if most else size, 1, 1), False, True, _TABLES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache, cached_property
 from heapq import heappop, heappush
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ptxtool.ir import Integer
 from ptxtool.isa import Match, Shape
@@ -28,6 +28,9 @@ _PLAIN = ("ld", "st", "atom", "red")
 _SMALL = 300
 """In a routine of at most this many steps, stored values and loaded indices are followed too."""
 _SEARCH = 256
+
+Detail: TypeAlias = Literal["plain", "data", "accesses"]
+"""What a trace has besides: nothing, the values that are stored, or every access to memory."""
 
 
 @cache
@@ -66,10 +69,10 @@ def _loads_data(match: Match) -> bool:
 class Slice:
     """For each block, its steps that matter: the index, and whether it is recorded and computed."""
 
-    def __init__(self, unit: Analyses, survey: bool) -> None:
+    def __init__(self, unit: Analyses, detail: Detail) -> None:
         self.unit, self.flow = unit, unit.flow
         self.definitions = unit.definitions
-        self._every_access = survey or "cp.async.bulk" in unit.names
+        self._every_access = detail == "accesses" or "cp.async.bulk" in unit.names
         self._incoherent = unit.incoherent
         self.addressed = {each.at for each in unit.addresses.accesses if self._is_followed(each)}
         """The steps whose addresses are worked out."""
@@ -78,7 +81,8 @@ class Slice:
             self.addressed -= self._indexed_by_data()
         self.branches: set[int] = set()
         """The blocks whose last step decides whether something that matters runs."""
-        self.follows_data = len(unit.steps) <= _SMALL
+        self.is_small = len(unit.steps) <= _SMALL
+        self.follows_data = self.is_small and detail == "data"
         recorded = set(self.flow.steps_that(_always_recorded))
         recorded |= self.addressed | self._in_flight_uses()
         recorded |= {at for at, step in unit.instructions("call") if self._is_eventful(step)}

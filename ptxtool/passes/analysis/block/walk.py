@@ -20,7 +20,7 @@ from ptxtool.passes.analysis.block.frame import MOST_SPLITS, Frame
 from ptxtool.passes.analysis.block.recorder import Recorder
 from ptxtool.passes.analysis.block.registers import Launch, Registers
 from ptxtool.passes.analysis.block.shape import block_for
-from ptxtool.passes.analysis.block.slices import Slice
+from ptxtool.passes.analysis.block.slices import Detail, Slice
 from ptxtool.passes.analysis.block.values import Block, unknown
 from ptxtool.passes.analysis.definitions import call_parts
 from ptxtool.passes.program import Step
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 _SPARE_WORK = 12_000
 """Steps, shared among a module's kernels, for further rounds of loops and further traces."""
+_SPARE_IF_COMPILED = 800
+"""The most of those for one kernel from a compiler, which has unrolled the short loops already."""
 _MOST_TRACES = 6
 _ROUNDS = 3
 _LONG_ROUND = 400
@@ -37,15 +39,16 @@ _DEEPEST_CALL = 12
 _SMALL_CALLEE = 60
 
 
-def traces(kernel: Analyses, survey: bool) -> list[Trace]:
+def traces(kernel: Analyses, detail: Detail) -> list[Trace]:
     """Traces of a kernel, until each unknown branch has gone both ways or the work is spent."""
     if not kernel.function.kernel:
         return []
     block, spare = block_for(kernel), _SPARE_WORK // kernel.whole.kernels
+    spare = min(spare, _SPARE_IF_COMPILED) if kernel.whole.compiled else spare
     taken: Counter[tuple[Step, bool]] = Counter()
     found: list[Trace] = []
     while len(found) < _MOST_TRACES:
-        known, walk = len(taken), _Walk(block, taken, survey, spare)
+        known, walk = len(taken), _Walk(block, taken, detail, spare)
         found.append(walk.recorder.trace)
         try:
             walk.run(kernel)
@@ -64,9 +67,9 @@ class _Walk:
     """Makes one trace."""
 
     def __init__(
-        self, block: Block, taken: Counter[tuple[Step, bool]], survey: bool, spare: int
+        self, block: Block, taken: Counter[tuple[Step, bool]], detail: Detail, spare: int
     ) -> None:
-        self._block, self._taken, self._survey, self._spare = block, taken, survey, spare
+        self._block, self._taken, self._detail, self._spare = block, taken, detail, spare
         self._algebra = Algebra(block)
         self._choices, self._launch = Choices(self._algebra), Launch(self._algebra)
         self.recorder = Recorder(block)
@@ -78,9 +81,9 @@ class _Walk:
         self._follow(self._frame(kernel, ()), self._block.all)
 
     def _frame(self, unit: Analyses, calls: tuple[Step, ...]) -> Frame:
-        if self._survey not in unit.slices:
-            unit.slices[self._survey] = Slice(unit, self._survey)
-        part = unit.slices[self._survey]
+        if self._detail not in unit.slices:
+            unit.slices[self._detail] = Slice(unit, self._detail)
+        part = unit.slices[self._detail]
         if part not in self._entered:
             self._entered.add(part)
             allowance = (8 + len(self._block.warps) // 2) * (part.size + part.flow.exit)

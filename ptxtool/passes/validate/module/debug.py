@@ -8,6 +8,7 @@ from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.features import Header
 
 _DATA_TYPES = ("b8", "b16", "b32", "b64")
+_are_bytes = frozenset(range(256)).issuperset
 
 
 def check_debug(
@@ -16,7 +17,7 @@ def check_debug(
     """File numbers, section data and labels, and the places that `.loc` refers to."""
     files: dict[int, ir.Node] = {}
     labels: dict[str, ir.Node] = {}
-    strings, faultless = {".debug_str"}, set[object]()
+    strings = {".debug_str"}
     for statement in module.statements:
         if isinstance(statement, ir.File):
             yield from _once(files.setdefault(statement.index, statement), statement, "file number")
@@ -24,9 +25,9 @@ def check_debug(
                 yield from header.require("a `.file` with a time and size", statement.span)
         elif isinstance(statement, ir.Section):
             for item in statement.body:
-                if type(item) is ir.Data and (item.type, item.items) not in faultless:
-                    yield from (faults := list(_data(item, header)))
-                    faultless.update([] if faults else [(item.type, item.items)])
+                if type(item) is ir.Data:
+                    if not (item.type.name in _DATA_TYPES and _are_bytes(item.items)):
+                        yield from _data(item, header)
                 elif type(item) is ir.Label:
                     yield from _once(labels.setdefault(item.name, item), item, "label")
                     yield from header.require("a label in a section", item.span)
