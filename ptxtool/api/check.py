@@ -48,7 +48,7 @@ def _check_ptx(source: Content | Source, options: Options) -> Report:
         return Report(found, ["file"])
     report = Report(found)
     for part in parser.split_modules(text):
-        module, syntax = parser.parse(part)
+        module, syntax = parser.parse(part, lean=True)
         unread = syntax and module.version is None
         # With a statement missing, warnings would be about code that the file does not have.
         asked = options._replace(rules=Selection(("error",))) if syntax else options

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ptxtool.isa.condition import Facts, family_function
 from ptxtool.isa.lines import Constraint, Line, Lines
-from ptxtool.isa.needs import Need, parse_options
+from ptxtool.isa.needs import Need, Option, parse_options
 
 _PLACE = re.compile(r"\{([^}]+)\}|\(([^)]+)\)|(\.[\w:]+)")
 _OPERAND = re.compile(r"\[[^\]]*\]|[\w|]+")
@@ -33,6 +33,7 @@ class Pattern(NamedTuple):
     rest: tuple[str, ...] = ()
 
 
+@cache
 def expand_range(word: str) -> list[str]:
     """`n[8..24/8]` as `n8`, `n16` and `n24`."""
     found = "[" in word and _RANGE.search(word)
@@ -59,6 +60,7 @@ class Form:
         self.spelling, _, operands = heading.partition(" ")
         self.operands = operands.strip()
         self._raw = lines
+        self._options: dict[Line, tuple[Option, ...]] = {}
         self._definitions = dict(definitions)
         for key, text in lines:
             if key[0] == ".":
@@ -99,7 +101,10 @@ class Form:
 
     def _place(self, written: tuple[str, str, str]) -> Place:
         text = written[0] or written[1] or written[2]
-        values = tuple(dict.fromkeys(self.expand(text.split("|"))))
+        if text in self._definitions or "|" in text or "[" in text:
+            values = tuple(dict.fromkeys(self.expand(text.split("|"))))
+        else:
+            values = (text[1:],)
         return tuple.__new__(Place, (text[1:], values, bool(written[0])))
 
     @cached_property
@@ -152,7 +157,8 @@ class Form:
 
     def need(self, line: Line, cause: tuple[str, ...] = ()) -> Need:
         """What a `needs` or `removed` line asks for."""
-        options = parse_options(line.text, self._definitions)
+        if not (options := self._options.get(line)):
+            options = self._options[line] = parse_options(line.text, self._definitions)
         return tuple.__new__(Need, (options, line.key == "removed", cause, line.reason))
 
     def needs(self, facts: Facts) -> tuple[Need, ...]:

@@ -23,7 +23,10 @@ class Option(NamedTuple):
 
     def has_target(self, target: Target) -> bool:
         """Whether the target will do."""
-        return not self.targets or any(map(target.has, self.targets))
+        for each in self.targets:
+            if target.has(each):
+                return True
+        return not self.targets
 
     def __str__(self) -> str:
         version = [f"ptx {self.version}"] * (self.version > Version(1, 0))

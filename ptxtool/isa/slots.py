@@ -45,6 +45,8 @@ def counts(form: Form, name: str, facts: Facts) -> tuple[int | None, ...]:
 def make_slot(form: Form, pattern: Pattern, facts: Facts, lengths: dict[str, int]) -> Slot:
     """An operand's slot. `lengths` has the vectors given, which settles a choice of counts."""
     name, address, second, rest = pattern
+    if not (address or second or name in form.lines.by_key):
+        return _usual_slot(name, facts.types[0].name if facts.types else "")
     fields = _fields(form, name, facts)
     if "count" in fields:
         choices, length = fields["count"], lengths.get(name) or None
@@ -66,6 +68,12 @@ def make_slot(form: Form, pattern: Pattern, facts: Facts, lengths: dict[str, int
 
 _slot = cache(Slot)
 """Equal slots are one object, so that what fits one need be worked out only once."""
+
+
+@cache
+def _usual_slot(name: str, type_name: str) -> Slot:
+    """The slot of an operand that has no lines."""
+    return Slot(name, role=Role.OUT if name == "d" else Role.IN, type=TYPES.get(type_name))
 
 
 def _fields(form: Form, name: str, facts: Facts) -> dict[str, Any]:

@@ -8,9 +8,12 @@ from ptxtool.parser.encoding import decode, encode_like, split_modules
 __all__ = ["decode", "encode_like", "parse", "parse_statements", "split_modules"]
 
 
-def parse(source: Source) -> tuple[Module, list[Diagnostic]]:
-    """A module and its syntax errors. Statements that cannot be read are left out."""
-    driver, found = _driver(source, "module")
+def parse(source: Source, lean: bool = False) -> tuple[Module, list[Diagnostic]]:
+    """A module and its syntax errors. Statements that cannot be read are left out.
+
+    A `lean` one is only for checking: it may lack comments, and the plain bytes of sections.
+    """
+    driver, found = _driver(source, "module", lean)
     statements = driver.run()
     return Module(statements, driver.source, frozenset(driver.unread)), found + driver.diagnostics
 
@@ -22,10 +25,10 @@ def parse_statements(source: Source) -> tuple[list[Statement], list[Diagnostic]]
     return statements, found + driver.diagnostics
 
 
-def _driver(source: Source, start: str) -> tuple[Driver, list[Diagnostic]]:
+def _driver(source: Source, start: str, lean: bool = False) -> tuple[Driver, list[Diagnostic]]:
     if source.text.isascii():
-        return Driver(source, start), []
+        return Driver(source, start, lean=lean), []
     from ptxtool.parser.lookalikes import mend
 
     mended, found = mend(source)
-    return Driver(mended, start), found
+    return Driver(mended, start, lean=lean), found

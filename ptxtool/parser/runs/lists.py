@@ -32,6 +32,10 @@ _other = re.compile(
 _COMMENT, _BRACE, _LABEL, _LOC, _DATA, _PRAGMA = 2, 3, 4, 5, 9, 13
 """The group of each alternative."""
 
+_COMMENTS = r"(?:[ \t\r\n]*+//[^\r\n]*+)++"
+_BYTE = r"(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5]|[1-9][0-9]?+|0)"
+_PLAIN_BYTES = rf"(?:[ \t\r\n]*+(?://[^\r\n]*+|\.b8 {_BYTE}(?:,{_BYTE})*+ *+(?://[^\r\n]*+)?+(?=\r?\n[.}}])))++"
+
 _FIRST_WINDOW, _LARGEST_WINDOW = 512, 8192
 """How much text is cut up at a time. What lies past a statement that is not plain is wasted."""
 
@@ -51,14 +55,14 @@ def _position(text: str) -> tuple[int, int, int]:
 class Runs:
     """Each reader appends what it can to a list, and returns the position that it reached.
 
-    If that is inside a statement, `opened` has what the grammar must go on from.
+    If that is inside a statement, `opened` has what the grammar must go on from. If `lean`,
+    comments and the plain bytes of sections are passed over.
     """
 
-    def __init__(self, source: Source, placeholders: bool) -> None:
-        self.source = source
+    def __init__(self, source: Source, placeholders: bool, lean: bool) -> None:
+        self.source, self._lean = source, lean
         self.words = WORDS[placeholders]
         self.opened: Opened = []
-        self._data: dict[str, tuple[ir.Type, tuple[int | str, ...]]] = {}
         # In a body: how far it is read, the innermost scope, and those around it with their `{`.
         self._position = self._room = 0
         self._statements: list[ir.Statement] = []
@@ -128,7 +132,8 @@ class Runs:
         while found := _other(text, position):
             kind, position = found.lastindex, found.end()
             if kind == _COMMENT:
-                self._statements.append(self._comment(found, position))
+                if not self._lean:
+                    self._statements.append(self._comment(found, position))
             elif kind == _BRACE and found[_BRACE] == "{" and len(outer) < self._room:
                 outer.append((self._statements, position - 1))
                 self._statements = []
@@ -144,11 +149,8 @@ class Runs:
 
     def _comment(self, found: re.Match[str], end: int) -> ir.Comment:
         source, text = self.source, found[_COMMENT]
-        start, previous = end - len(text), found.pos - 1
-        after_code = previous >= 0 and source.text[previous] not in " \t\f\r\n"
-        comment = ir.Comment(
-            text, not found[1] and (after_code or not starts_line(source.text, start))
-        )
+        start = end - len(text)
+        comment = ir.Comment(text, not found[1] and not starts_line(source.text, start))
         comment.span = tuple.__new__(Span, (source, start, end))
         return comment
 
@@ -159,8 +161,6 @@ class Runs:
         written = found[kind]
         start = end - len(written) - (kind == _LABEL)
         span = tuple.__new__(Span, (self.source, start, start + len(written)))
-        if kind == _DATA and written in self._data:
-            return ir.Data(*self._data[written], span=span)
         name = self.words.operands.name
         if kind == _LABEL:
             return ir.Label(name(written).name, span=span)
@@ -172,20 +172,24 @@ class Runs:
             return ir.Loc(*_position(here), *inlined, span=span)
         type_name, numbers, symbol = found.group(kind + 1, kind + 2, kind + 3)
         items = tuple(map(int, numbers.split(","))) if numbers else (name(symbol).name,)
-        self._data[written] = ir.TYPES[type_name], items
-        return ir.Data(*self._data[written], span=span)
+        return ir.Data(ir.TYPES[type_name], items, span=span)
 
-    def _nodes(self, position: int, statements: list[ir.Statement], *kinds: int) -> int:
+    def _nodes(self, position: int, statements: list[ir.Statement], idle: str, *kinds: int) -> int:
+        """Statements of some kinds. `idle` is the pattern of what a lean reading passes over."""
         text = self.source.text
         with suppress(UnsureError):
-            while (found := _other(text, position)) and (kind := found.lastindex) in kinds:
+            while True:
+                if self._lean and (found := re.compile(idle).match(text, position)):
+                    position = found.end()
+                if not ((found := _other(text, position)) and (kind := found.lastindex) in kinds):
+                    break
                 statements.append(self._node(found, kind, end := found.end()))
                 position = end
         return position
 
     def contents(self, position: int, statements: list[ir.Statement]) -> int:
         """The labels and plain data of a section."""
-        return self._nodes(position, statements, _COMMENT, _LABEL, _DATA)
+        return self._nodes(position, statements, _PLAIN_BYTES, _COMMENT, _LABEL, _DATA)
 
     def module(self, position: int, statements: list[ir.Statement]) -> int:
         """Variables, up to the first function, and that function's head."""
@@ -195,7 +199,7 @@ class Runs:
             while True:
                 position = declarations.header(source, position, statements)
                 position = declarations.variables(source, position, statements, operands)
-                if (end := self._nodes(position, statements, _COMMENT)) == position:
+                if (end := self._nodes(position, statements, _COMMENTS, _COMMENT)) == position:
                     break
                 position = end
             if head := declarations.head(source, position):

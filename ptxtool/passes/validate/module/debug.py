@@ -8,7 +8,6 @@ from ptxtool.passes.validate.module import rules
 from ptxtool.passes.validate.module.features import Header
 
 _DATA_TYPES = ("b8", "b16", "b32", "b64")
-_are_bytes = frozenset(range(256)).issuperset
 
 
 def check_debug(
@@ -26,8 +25,7 @@ def check_debug(
         elif isinstance(statement, ir.Section):
             for item in statement.body:
                 if type(item) is ir.Data:
-                    if not (item.type.name in _DATA_TYPES and _are_bytes(item.items)):
-                        yield from _data(item, header)
+                    yield from _data(item, header)
                 elif type(item) is ir.Label:
                     yield from _once(labels.setdefault(item.name, item), item, "label")
                     yield from header.require("a label in a section", item.span)
