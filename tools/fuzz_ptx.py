@@ -3,7 +3,8 @@
     python -m tools.fuzz_ptx [CASES [SEED]]
 
 A case fails if it raises, takes too long, is read differently by the fast path and the grammar,
-or is formatted unstably or with a comment lost. The exit status is 1 if any case failed.
+has other errors when only they are asked for, or is formatted unstably or with a comment lost. The
+exit status is 1 if any case failed.
 """
 
 import random
@@ -13,6 +14,7 @@ import sys
 import traceback
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from ptxtool import parser
@@ -22,7 +24,7 @@ from ptxtool.api.load import Content
 from ptxtool.api.lower import lower
 from ptxtool.api.rules import Selection
 from ptxtool.diagnostics import PtxError
-from ptxtool.ir.printer import to_ptx
+from ptxtool.ir import Block, Function, Statement, walk
 from ptxtool.parser.driver import Driver
 from ptxtool.parser.lexer import END, token_at
 from ptxtool.parser.tables import KEYWORDS
@@ -30,6 +32,7 @@ from ptxtool.parser.tables import KEYWORDS
 ROOT = Path(__file__).parent.parent
 SECONDS = 20
 EVERY_RULE = Selection(("error", "warning", "note"))
+ERRORS = Selection(("error",))
 
 _PIECE = re.compile(rb"\s+|[\w$%]+|\.\w+|.", re.DOTALL)
 _WORDS = [
@@ -75,6 +78,18 @@ def _comments(text: str) -> Counter[str]:
     return found
 
 
+def described(statements: list[Statement]) -> list[str]:
+    """Every statement with all of its fields and spans, however deep the scopes."""
+    bodies = [each.body for each in statements if isinstance(each, Function) and each.body]
+    return [
+        repr(
+            replace(each, body=len(each.body or ())) if isinstance(each, Block | Function) else each
+        )
+        for body in (statements, *bodies)
+        for each in walk(body)
+    ]
+
+
 def try_case(data: bytes) -> None:
     """Raises if anything is wrong with the handling of this input."""
     source, _ = parser.decode("case.ptx", data)
@@ -82,7 +97,12 @@ def try_case(data: bytes) -> None:
     findings = check_input(Content("case.ptx", data), Options(rules=EVERY_RULE)).diagnostics
     for found in findings:
         assert 0 <= found.span.start <= found.span.end <= len(found.span.source.text), found
-    if not any(found.severity == "error" for found in findings):
+    errors = [str(found) for found in findings if found.severity == "error"]
+    alone = check_input(Content("case.ptx", data), Options(rules=ERRORS)).diagnostics
+    assert list(map(str, alone)) == errors, "the errors depend on the other rules"
+    lean = parser.parse(source, lean=True)[1]
+    assert list(map(str, lean)) == list(map(str, syntax)), "a lean reading has other errors"
+    if not errors:
         with suppress(PtxError):
             lower(module)
     slow = Driver(module.source, "module", fast=False)
@@ -90,7 +110,9 @@ def try_case(data: bytes) -> None:
     if not module.source.parent:
         assert bool(syntax) == bool(slow.diagnostics), "only one of the two paths refuses it"
     if not syntax:
-        assert to_ptx(statements) == to_ptx(module.statements), "the two paths read it differently"
+        assert described(statements) == described(module.statements), (
+            "the two paths read it differently"
+        )
     if not syntax and module.statements:
         once = format_file(Content("case.ptx", data))
         assert format_file(Content("case.ptx", once.data)).data == once.data, "fmt is not stable"

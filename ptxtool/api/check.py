@@ -28,13 +28,13 @@ class Report:
 
 def check_module(module: Module, options: Options) -> Report:
     """The stages that every language shares."""
-    from ptxtool.passes.validate import validate
+    from ptxtool.passes.validate import errors_in, validate
 
-    program, found = validate(module, options.archs)
     if options.rules.errors_only:
-        return Report(found)
+        return Report(errors_in(module, options.archs))
     from ptxtool.passes.lint import lint
 
+    program, found = validate(module, options.archs)
     notes = not set(options.rules.select) <= {"error", "warning"}
     more, skipped = lint(program, options.rules.wants, notes)
     return Report(found + more, skipped)

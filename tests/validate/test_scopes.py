@@ -60,3 +60,20 @@ def test_a_branch_goes_to_the_innermost_label():
 def test_a_range_holds_only_the_registers_that_are_used():
     routine = load_program(kernel(".reg .b32 r<1000000>; mov.b32 r999999, 0;")).routines["k"]
     assert set(routine.symbols) == {"a", "r999999"}
+
+
+def test_what_one_module_allows_says_nothing_of_the_next(run_ptxas):
+    line = "redux.sync.add.s32 %r1, %r1, -1;"
+    texts = [
+        kernel(f".reg .b32 %r<2>; {line}"),
+        kernel(f".reg .b32 %r<2>; {line}").replace("sm_90", "sm_75"),
+        kernel(f".reg .b32 %r<1>; {line}"),
+        kernel(f".reg .b64 %r<2>; {line}"),
+        kernel(f".reg .b32 %r<2>; {line} {{ .reg .f32 %r1; {line} }}"),
+        kernel(f".reg .b32 %r<2>; .reg .pred p; @p {line} {{ .reg .b32 p; @p {line} }}"),
+    ]
+    accepted = [run_ptxas(text, "compute_90").returncode == 0 for text in texts]
+    assert accepted == [True, False, False, False, False, False]
+    for select in ("error", "error,warning"):
+        found = [ptxtool.check(text, select=select) for text in texts]
+        assert [all(each.severity != "error" for each in some) for some in found] == accepted

@@ -34,7 +34,8 @@ _COMMENT, _BRACE, _LABEL, _LOC, _DATA, _PRAGMA = 2, 3, 4, 5, 9, 13
 
 _COMMENTS = r"(?:[ \t\r\n]*+//[^\r\n]*+)++"
 _BYTE = r"(?:1[0-9][0-9]|2[0-4][0-9]|25[0-5]|[1-9][0-9]?+|0)"
-_PLAIN_BYTES = rf"(?:[ \t\r\n]*+(?://[^\r\n]*+|\.b8 {_BYTE}(?:,{_BYTE})*+ *+(?://[^\r\n]*+)?+(?=\r?\n[.}}])))++"
+_BYTE_LINE = rf"\.b8 {_BYTE}(?:,{_BYTE})*+ *+(?://[^\r\n]*+)?+(?=\r?\n[.}}])"
+_PLAIN_BYTES = rf"(?:[ \t\r\n]*+(?://[^\r\n]*+|{_BYTE_LINE}))++"
 
 _FIRST_WINDOW, _LARGEST_WINDOW = 512, 8192
 """How much text is cut up at a time. What lies past a statement that is not plain is wasted."""

@@ -20,7 +20,8 @@ _is_constant = re.compile(
     r"(-?(?:0|[1-9]\d{0,18}))|(0x[\da-fA-F]{1,15})U?|0[fd][\da-fA-F]+", re.ASCII
 ).fullmatch
 _has_marks = re.compile(r"[{\[|!]").search
-_grouped = re.compile(r"\{[^}]*+\}|\[[^\]]*+\]").search
+_grouped = re.compile(r"\{[^{}]*+\}|\[[^\[\]]*+\]").search
+_RESERVED_WORDS = {word[1:] for word in RESERVED if word[0] == "."}
 _SELECTORS = frozenset("xyzw")
 _MOST_KEPT = 30_000
 
@@ -68,9 +69,8 @@ class Operands:
         brackets, inside = text[:1] + text[-1:], text[1:-1]
         if found := brackets not in ("[]", "{}") and _is_constant(text):
             if found.lastindex:
-                value = int(
-                    found[found.lastindex], 0
-                )  # From 2**63 up it is unsigned, and stays so.
+                # A literal of 2**63 or more is unsigned, and stays so.
+                value = int(found[found.lastindex], 0)
                 return ir.Integer(value % 2**64 if value <= -(2**63) else value, text)
             if len(text) == (10 if text[1] == "f" else 18):
                 return ir.Real(int(text[2:], 16), 32 if text[1] == "f" else 64, text)
@@ -124,6 +124,7 @@ class Words:
         self.instructions: dict[str, Parts] = {}
         """By their piece, because templated code repeats many."""
         self._heads: dict[str, tuple[str, Any, int]] = {}
+        """The spelling, guard and blanks of each text that has stood before operands."""
         self._spellings: dict[str, str] = {}
 
     def trim(self) -> None:
@@ -137,9 +138,9 @@ class Words:
         head, tab, rest = piece.partition(" \t")
         if not tab:
             head, _, rest = piece.partition(" ")
-        if head not in self._heads:
+        if not (begun := self._heads.get(head)):
             return None
-        spelling, guard, blanks = self._heads[head]
+        spelling, guard, blanks = begun
         try:
             operands = self._listed(rest, ", ") if rest else ()
         except UnsureError:
@@ -161,18 +162,16 @@ class Words:
             operands = self._call(rest)
         else:
             spelling = self._spellings.get(spelling) or self._spelling(spelling)
-            self._heads[piece[: len(piece) - len(rest) - 1] if rest else piece] = (
-                spelling, guard, blanks
-            )  # fmt: skip
-            operands = self._listed(rest, ",") if (rest := rest.strip(" ")) else ()
+            head = piece[: -len(rest) - 1] if rest else piece
+            self._heads[head] = spelling, guard, blanks
+            rest = rest.strip(" ").replace(", ", ",")
+            operands = self._listed(rest, ",") if rest else ()
         parts = self.instructions[piece] = spelling, operands, guard, blanks
         return parts
 
     def _spelling(self, text: str) -> str:
-        first, _, rest = text.partition(".")
-        reserved = first in KEYWORDS or not RESERVED.isdisjoint(
-            [f".{word}" for word in rest.split(".")]
-        )
+        first, *words = text.split(".")
+        reserved = first in KEYWORDS or not _RESERVED_WORDS.isdisjoint(words)
         if reserved or not "a" <= text[:1] <= "z" or not _is_spelling(text):
             raise UnsureError
         self._spellings[text] = text
@@ -181,7 +180,7 @@ class Words:
     def _listed(self, text: str, comma: str) -> tuple[ir.Operand, ...]:
         known, operands = self.operands.known, []
         for each in _operand_texts(text, comma) if "{" in text else text.split(comma):
-            operands.append(known[each] if each in known else self.operands.of(each))
+            operands.append(known.get(each) or self.operands.of(each))
         return tuple(operands)
 
     def _call(self, text: str) -> tuple[ir.Operand, ...]:

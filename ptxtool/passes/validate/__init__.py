@@ -11,13 +11,24 @@ from ptxtool.passes.validate.body import BodyChecker
 from ptxtool.passes.validate.instructions import InstructionChecker
 from ptxtool.passes.validate.module import check_call_sequences, check_module, without_echoes
 
-__all__ = ["declare_outer", "validate"]
+__all__ = ["declare_outer", "errors_in", "validate"]
 
 _ANY_TARGET = Target(90)
 
 
 def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, list[Diagnostic]]:
     """The module's program and its errors. `archs` are GPUs that it must be able to build for."""
+    return _validate(module, archs, every_step=True)
+
+
+def errors_in(module: Module, archs: Sequence[Target] = ()) -> list[Diagnostic]:
+    """The errors alone, which is quicker."""
+    return _validate(module, archs, every_step=False)[1]
+
+
+def _validate(
+    module: Module, archs: Sequence[Target], every_step: bool
+) -> tuple[Program, list[Diagnostic]]:
     found = list(check_module(module, archs))
     version, target = module.version, module.target
     if version is None or version not in VERSIONS or target is None:
@@ -32,7 +43,7 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
         elif isinstance(statement, (Variable, Function)):
             declare_outer(program, statement)
             if isinstance(statement, Function) and statement.body is not None:
-                checker = BodyChecker(program, statement, instructions, found)
+                checker = BodyChecker(program, statement, instructions, found, every_step)
                 routine = checker.run()
                 program.routines.setdefault(statement.name, routine)
                 found += check_call_sequences(routine, checker.parameter_steps)
@@ -40,7 +51,7 @@ def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, lis
         for name in routine.symbols.keys() & program.symbols.keys():
             if not _is_definition(routine.symbols[name]):
                 routine.symbols[name] = program.symbols[name]
-    if "texture" in instructions.families:
+    if instructions.uses_textures:
         from ptxtool.passes.validate.textures import check_samplers
 
         found += check_samplers(program)

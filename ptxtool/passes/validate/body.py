@@ -53,7 +53,10 @@ _Frame = tuple[Iterator[Statement], InlineAsm | None, list[Operand]]
 
 
 class BodyChecker:
-    """Makes a function's `Routine`, adding its errors to `found`."""
+    """Makes a function's `Routine`, adding its errors to `found`.
+
+    Without `every_step`, it lists only the steps that later checks look at.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,9 @@ class BodyChecker:
         function: Function,
         instructions: InstructionChecker,
         found: list[Diagnostic],
+        every_step: bool = True,
     ) -> None:
+        self._every_step = every_step
         self._routine = Routine(function)
         self._instructions = instructions
         self._header = Header(instructions.version, instructions.target)
@@ -145,11 +150,11 @@ class BodyChecker:
                 guard and (known.get(guard.outline) or learn(guard)) not in _PREDICATES
             ):
                 self._instruction(statement, frame)
-                continue
-            step = new(Step)  # Calling the class takes half as long again.
-            step.instruction, step.match, step.operands = statement, match, operands
-            step.guard, step.loc, step.asm = guard, self._loc, asm  # type: ignore[assignment]
-            steps.append(step)
+            elif self._every_step:
+                step = new(Step)  # Calling the class takes half as long again.
+                step.instruction, step.match, step.operands = statement, match, operands
+                step.guard, step.loc, step.asm = guard, self._loc, asm  # type: ignore[assignment]
+                steps.append(step)
         return False
 
     def _statement(self, statement: Statement, frame: _Frame) -> bool:

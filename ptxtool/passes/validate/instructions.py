@@ -54,12 +54,14 @@ class InstructionChecker:
         self.shortfalls = Shortfalls(version, target)
         self.settled: set[Match] = set()
         self.undeclared = count()
-        self.families: set[str] = set()
-        """The files of the table that the instructions so far came from."""
+        self.uses_textures = False
         self._allowed = _allowed_under(version, target)
 
     def settle(self, match: Match) -> bool:
         """Whether a match is right with whatever operands it was resolved for."""
+        if match.form.family == "texture":
+            self.uses_textures = True
+            return False
         if match.judges_values or match.name == "call" or not self._allows(match):
             return False
         self.settled.add(match)
@@ -71,7 +73,6 @@ class InstructionChecker:
         return allowed and not register.name.startswith("%perctamemory")
 
     def _allows(self, match: Match) -> bool:
-        self.families.add(match.form.family)
         if match not in self._allowed and self.shortfalls.allow(match.needs):
             self._allowed.add(match)
         return match in self._allowed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import count
 
 from ptxtool.ir import Address, Name, Operand, Placeholder, TargetList, Variable
 from ptxtool.ir.operands import parts
@@ -16,12 +17,13 @@ RESPELT, PARAMETER, REPORTED, UNDECLARED = 1, 2, 4, 8
 spelling, a `.param` variable, a special register that must be reported, or an unknown name."""
 
 _NUMBERS: dict[object, int] = {}
+_SERIALS = count(1)
 _MEMBERS: dict[str, tuple[str, int]] = {}
 _MOST_MEMBERS = 1 << 15
 
 
 def _number(sort: object) -> int:
-    return _NUMBERS.get(sort) or _NUMBERS.setdefault(sort, len(_NUMBERS) + 1)
+    return _NUMBERS.get(sort) or _NUMBERS.setdefault(sort, next(_SERIALS))
 
 
 def _name_kind(symbol: object, selector: str | None) -> int:
