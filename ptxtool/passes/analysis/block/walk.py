@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 
 _SPARE_WORK = 12_000
 """Steps, shared among a module's kernels, for further rounds of loops and further traces."""
-_SPARE_IF_COMPILED = 800
-"""The most of those for one kernel from a compiler, which has unrolled the short loops already."""
 _MOST_TRACES = 6
 _ROUNDS = 3
 _LONG_ROUND = 400
@@ -44,7 +42,6 @@ def traces(kernel: Analyses, detail: Detail) -> list[Trace]:
     if not kernel.function.kernel:
         return []
     block, spare = block_for(kernel), _SPARE_WORK // kernel.whole.kernels
-    spare = min(spare, _SPARE_IF_COMPILED) if kernel.whole.compiled else spare
     taken: Counter[tuple[Step, bool]] = Counter()
     found: list[Trace] = []
     while len(found) < _MOST_TRACES:
