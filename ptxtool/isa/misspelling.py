@@ -44,7 +44,7 @@ def _wrong_case(words: list[str]) -> Mismatch | None:
     name = name_of(lower)
     if name is None:
         return None
-    known = {word.lower(): word for form in forms_of(name) for word in form.homes}
+    known = {word.lower(): word for form in forms_of(name) for word in form.vocabulary}
     right = [word if word in known.values() else word.lower() for word in words]
     spelling = ".".join(known.get(word, word) for word in right)
     if spelling == ".".join(words) or not readings(spelling):

@@ -47,7 +47,7 @@ def significant(form: Form, words: list[str]) -> list[str]:
     return [
         word
         for index, word in enumerate(words)
-        if (word in form.homes or word not in form.tolerated)
+        if (word in form.vocabulary or word not in form.tolerated)
         and not (word in form.repeatable and word in words[:index])
     ]
 

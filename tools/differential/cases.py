@@ -52,7 +52,9 @@ class Case(NamedTuple):
 def _vocabulary(opcode: str = "") -> list[str]:
     """The modifiers of every instruction with this opcode, or of all."""
     chosen = (form for form in forms() if opcode in ("", form.name.partition(".")[0]))
-    return sorted({word for form in chosen for word in (*form.homes, *form.name.split(".")[1:])})
+    return sorted(
+        {word for form in chosen for word in (*form.vocabulary, *form.name.split(".")[1:])}
+    )
 
 
 def _respell(spelling: str, random: Random) -> tuple[str, str]:

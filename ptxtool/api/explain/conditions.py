@@ -27,7 +27,7 @@ def _atom(condition: Condition, form: Form) -> Condition | bool:
         place.name in words or set(place.values) <= set(words) for place in required
     ):
         return True
-    possible = [f".{word}" for word in words if word in places or word in form.homes]
+    possible = [f".{word}" for word in words if word in places or word in form.vocabulary]
     return bool(possible) and Condition("|".join(possible))
 
 

@@ -83,7 +83,7 @@ def explain_instruction(topic: str, arch: Target | None) -> str | None:
         form
         for name in names
         for form in forms_of(name)
-        if set(words) <= form.homes.keys() | set(name.split("."))
+        if set(words) <= form.vocabulary | set(name.split("."))
     ]
     if not forms:
         mistake = misspelling(topic)
