@@ -1,7 +1,7 @@
 """Every part's rules, and the choice among them that `--select` and `--ignore` make."""
 
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple
 
@@ -48,6 +48,11 @@ def _specificity(selector: str, rule: Rule) -> int:
     return len(selector) if rule.code.startswith(selector) else -1
 
 
+def _closest(given: tuple[str, ...], rule: Rule) -> int:
+    """The specificity of whichever selector names a rule most closely."""
+    return max([_specificity(each, rule) for each in given]) if given else -1
+
+
 def _is_known(selector: str) -> bool:
     """Whether a selector names any rule. Imports no more parts than it takes to tell."""
     if selector in _SEVERITIES:
@@ -84,17 +89,10 @@ class Selection(NamedTuple):
 
     def wants(self, rule: Rule) -> bool:
         """Whether the rule is on."""
-        return _is_on(self, rule)
+        on = _closest(self.select, rule)
+        return on > _closest(self.ignore, rule) and _closest(self.never, rule) < 0
 
     @property
     def errors_only(self) -> bool:
         """Whether it is plain, with no rule imported, that no warning or note is on."""
         return set(self.select) <= {"error"}
-
-
-@lru_cache(maxsize=1024)
-def _is_on(rules: Selection, rule: Rule) -> bool:
-    if any(_specificity(each, rule) >= 0 for each in rules.never):
-        return False
-    on = max((_specificity(each, rule) for each in rules.select), default=-1)
-    return on > max((_specificity(each, rule) for each in rules.ignore), default=-1)
