@@ -61,3 +61,17 @@ def test_the_nesting_limit_is_exact(compiled, extra):
     slow = Driver(source, "module", fast=False)
     slow.run()
     assert bool(parse(source)[1]) == bool(slow.diagnostics) == bool(extra)
+
+
+def test_a_label_outlives_a_mistake_after_it(compiled):
+    text = compiled.replace("\tret;", "\t<= %r1;")
+    (found,) = ptxtool.check(text, select="error")
+    assert found.message == "expected a statement, but found `<=`"
+    assert "$L__done" in [
+        getattr(s, "name", "") for s in parse(Source("a", text))[0].functions[1].body
+    ]
+
+
+def test_a_misspelt_target_list_is_one_error(compiled):
+    text = compiled.replace("\tret;", "T: .brnchtargets $L__done;\nbrx.idx %r1, T;")
+    assert [each.name for each in ptxtool.check(text, select="error")] == ["syntax"]

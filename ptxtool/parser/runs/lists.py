@@ -11,20 +11,20 @@ from ptxtool.parser.lexer import starts_line
 from ptxtool.parser.runs import declarations
 from ptxtool.parser.runs.words import NAME, NUMBER, WORDS, Parts, UnsureError
 
-_LINE_ENDS = r"(?=[ \t]*+[/\r\n])"
-_NOTHING_MORE = r"(?=(?:[ \t\r\n]++|//[^\r\n]*+)++(?!\.(?:call|branch))[\w.@${}])"
+_GAP = r"(?:[ \t\r\n]++|//[^\r\n]*+)++"
+_LABEL_ENDS = rf"(?![ \t]*+\.)(?={_GAP}(?!\.(?:call|branch))[^/\#\s])"
+_LINE_ENDS = rf"(?=[ \t]*+[/\r\n])(?={_GAP}[\w.@${{}}])"
 """After a statement with no `;`: what follows cannot be more of it."""
 
 _other = re.compile(
     rf"""[ \t]*+([\r\n][ \t\r\n]*+)?+(?:
         (//[^\r\n]*+)
       | ([{{}}])
-      | (?: ({NAME}):
-          | (\.loc[ \t]++(\d[\d \t]*\d)(?:,\ function_name\ ([\w$]++),\ inlined_at\ ([\d ]*\d))?)
-            {_LINE_ENDS}
+      | ({NAME}): {_LABEL_ENDS}
+      | (?:
+            (\.loc[ \t]++(\d[\d \t]*\d)(?:,\ function_name\ ([\w$]++),\ inlined_at\ ([\d ]*\d))?)
           | (\.(b8|b16|b32|b64)[ \t]++(?:({NUMBER}(?:,\ ?{NUMBER})*+)|([$A-Za-z_][\w$]++)))
-            {_LINE_ENDS}
-        ) {_NOTHING_MORE}
+        ) {_LINE_ENDS}
       | (\.pragma\ "([\w ]*+)";)
     )""",
     re.ASCII | re.VERBOSE,
