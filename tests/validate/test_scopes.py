@@ -3,7 +3,10 @@
 from random import Random
 
 import ptxtool
+from ptxtool import ir
 from ptxtool.api.load import load_program
+from ptxtool.diagnostics import Source
+from ptxtool.parser import parse_statements
 
 HEAD = ".version 8.0\n.target sm_90\n.address_size 64\n.global .b32 g;\n"
 
@@ -77,3 +80,12 @@ def test_what_one_module_allows_says_nothing_of_the_next(run_ptxas):
     for select in ("error", "error,warning"):
         found = [ptxtool.check(text, select=select) for text in texts]
         assert [all(each.severity != "error" for each in some) for some in found] == accepted
+
+
+def test_a_placeholder_is_not_the_register_that_is_spelt_like_it():
+    line = "add.s32 %r1, $0, 1;"
+    module = ptxtool.parse(kernel(f".reg .b32 %r<2>, $0; {line}"))
+    body, _ = parse_statements(Source("asm", line))
+    module.functions[0].body.append(ir.InlineAsm(body, [ir.AsmOperand("n", ir.Integer(7))]))
+    steps = load_program(module).routines["k"].steps
+    assert [step.operands[1] for step in steps] == [ir.Name("$0"), ir.Integer(7)]

@@ -122,8 +122,9 @@ class Kinds:
             name = operand.name if type(operand) is Name else str(operand)
             if not (binding := self._scopes.use(name)):
                 return 0, UNDECLARED
-            symbol = binding.symbol
-            kind, marks = _name_kind(symbol, operand.selector), RESPELT * (binding.unique != name)
+            # A placeholder has yet to be filled, even where a register is spelt like it.
+            symbol, respelt = binding.symbol, binding.unique != name or type(operand) is Placeholder
+            kind, marks = _name_kind(symbol, operand.selector), RESPELT * respelt
             if type(symbol) is SpecialRegister:
                 marks |= REPORTED * (not self._is_usable(symbol))
             elif is_parameter(symbol):
