@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ptxtool.frontend.code import Code
-from ptxtool.ir import InlineAsm, Instruction, Label, Name, Operand, Statement, leaves
+from ptxtool.ir import InlineAsm, Instruction, Label, Operand, Statement
 
 
 def jump_target(statement: Statement) -> str | None:
@@ -29,7 +29,7 @@ def mentions(statement: Statement) -> Iterator[str]:
     elif isinstance(statement, InlineAsm):
         operands = [*(each.value for each in statement.operands), statement.guard]
     for operand in filter(None, operands):
-        yield from (leaf.name for leaf in leaves(operand) if isinstance(leaf, Name))
+        yield from operand.names
 
 
 def coalesce(code: Code, body: list[Statement]) -> dict[str, str]:

@@ -22,15 +22,14 @@ class Constraint:
 
     def __init__(self, subject: Condition, required: bool, line: Line) -> None:
         self.subject, self.required, self.line = subject, required, line
-        self._given = line.condition
         self.operand_atoms = subject.operand_atoms + (
             line.condition.operand_atoms if line.condition else ()
         )
 
     def broken(self, facts: Facts) -> bool:
         """Whether the instruction goes against it."""
-        applies = not self._given or self._given.holds(facts)
-        return applies and self.subject.holds(facts) != self.required
+        given = self.line.condition
+        return (not given or given.holds(facts)) and self.subject.holds(facts) != self.required
 
 
 class Lines:

@@ -33,7 +33,7 @@ def misspelling(spelling: str) -> Mismatch:
         return _unknown_instruction(words)
     modifiers = words[name.count(".") + 1 :]
     for form, facts in placings(name, modifiers):
-        broken = next(c for c in form.constraints if not c.operand_atoms and c.broken(facts))
+        broken = next(each for each in form.lines.on_spelling if each.broken(facts))
         return broken_constraint(spelling, form, facts, broken)
     return _unknown_modifier(name, words) or _nearest_form(name, words)
 

@@ -129,9 +129,7 @@ def _not_ptx(data: bytes, text: str) -> tuple[str, str | None] | None:
         return "this file is empty", "a module needs `.version` and `.target` at least"
     if "\0" in body:
         return "this is a binary file, not PTX: it has NUL bytes in it", None
-    if ".version" in body and not body[:1000].lstrip().startswith(
-        ("; ModuleID", "source_filename")
-    ):
+    if ".version" in body and not body.lstrip().startswith(("; ModuleID", "source_filename")):
         return None
     for pattern, noun, advice in _OTHER_TEXTS:
         if re.search(pattern, body[:20_000], re.MULTILINE):

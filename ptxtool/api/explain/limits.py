@@ -17,13 +17,11 @@ from ptxtool.ir import (
     Function,
     Instruction,
     Module,
-    Name,
     Statement,
     Target,
     TargetDirective,
     Version,
     VersionDirective,
-    leaves,
 )
 from ptxtool.isa import special_register
 from ptxtool.isa.needs import USUAL, describe_homes
@@ -49,7 +47,7 @@ def _thinned(program: Program) -> Module:
     repeats: set[Instruction] = set()
     for routine in program.routines.values():
         for step in routine.steps:
-            names = (leaf.name for o in step.operands for leaf in leaves(o) if type(leaf) is Name)
+            names = (name for operand in step.operands for name in operand.names)
             kind = (step.match, *filter(special_register, names))
             if kind in seen and step.match.name != "call":
                 repeats.add(step.instruction)

@@ -159,9 +159,7 @@ def accumulator_names(routine: Routine) -> set[str]:
     if not any(step.match.spelling.startswith("wgmma.mma") for step in routine.steps):
         return found
     for step in routine.steps:
-        names = [
-            [n.name for n in leaves(each) if isinstance(n, Name)] for each in step.operands[:2]
-        ]
+        names = [each.names for each in step.operands[:2]]
         if step.match.spelling.startswith("wgmma.mma"):
             found.update(names[0])
         elif _is_copy(step):

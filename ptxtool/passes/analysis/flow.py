@@ -33,9 +33,9 @@ class Flow:
     routine. Of two successors, the first is where the branch goes.
     """
 
-    def __init__(self, routine: Routine, by_match: StepsByMatch | None = None) -> None:
+    def __init__(self, routine: Routine, by_match: StepsByMatch) -> None:
         self.routine = routine
-        self.by_match = by_match or steps_by_match(routine)
+        self.by_match = by_match
         ends = self.steps_that(lambda match: match.name in _ENDS_A_BLOCK)
         ranges, edges = _raw_blocks(routine, ends)
         order, loops, last_member = _loop_order(edges)

@@ -132,10 +132,9 @@ class Kinds:
         elif inner := parts(operand):
             sort: list[object] = [type(operand), type(operand) is Address and operand.suffix]
             for part in inner:
-                if not (known := self.known.get(part.outline) or self.learn(part)):
-                    known, more = self._marked.get(part.outline, (0, UNDECLARED))
-                    marks |= more
-                sort.append(known)
+                kind, more = self.of(part)
+                marks |= more
+                sort.append(kind)
             if marks & UNDECLARED:
                 return 0, UNDECLARED
             kind = _number(tuple(sort))

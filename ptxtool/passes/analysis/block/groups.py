@@ -30,7 +30,7 @@ def async_reads(event: Event) -> list[Reach]:
     """What an event reads through the async proxy. Of a matrix, only the start is known."""
     if "*bulk" in traits(event.step.match):
         return [each for each in event.reaches if each.touch.reads and not each.touch.writes]
-    if "desc" not in "".join(event.values):
+    if not event.values:
         return []
     # A descriptor's low 14 bits count the 16-byte rows to the start of its matrix.
     descriptors = [value for name, value in event.values.items() if name.endswith("_desc")]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from operator import and_, or_, xor
 from typing import TypeAlias
 
@@ -157,9 +157,8 @@ def source_lane(mode: str, lane: int, operand: int, control: int) -> int:
 @lru_cache(maxsize=64)
 def _source_threads(mode: str, operands: tuple[int, ...], controls: tuple[int, ...]) -> list[int]:
     last = len(operands) - 1
-    lane_of = cache(partial(source_lane, mode))
     return [
-        min(at - at % WARP + lane_of(at % WARP, operands[at], controls[at]), last)
+        min(at - at % WARP + source_lane(mode, at % WARP, operands[at], controls[at]), last)
         for at in range(len(operands))
     ]
 

@@ -76,12 +76,12 @@ class Slice:
         self._incoherent = unit.incoherent
         self.addressed = {each.at for each in unit.addresses.accesses if self._is_followed(each)}
         """The steps whose addresses are worked out."""
-        if len(unit.steps) > _SMALL:
+        self.is_small = len(unit.steps) <= _SMALL
+        if not self.is_small:
             self.addressed.update(self.flow.steps_that(is_plainly_shared))
             self.addressed -= self._indexed_by_data()
         self.branches: set[int] = set()
         """The blocks whose last step decides whether something that matters runs."""
-        self.is_small = len(unit.steps) <= _SMALL
         self.follows_data = self.is_small and detail == "data"
         recorded = set(self.flow.steps_that(_always_recorded))
         recorded |= self.addressed | self._in_flight_uses()
