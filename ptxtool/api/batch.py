@@ -9,9 +9,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from ptxtool.api.check import Options, check_input
+from ptxtool.api.check import Options, check_input, checking
 from ptxtool.api.load import Content, read_file
 from ptxtool.api.records import Record
+from ptxtool.passes.stages import Staged, together
 from ptxtool.resources import GRAMMAR, PACKAGE
 from ptxtool.toolchain import Progress, cache, cores
 
@@ -19,9 +20,10 @@ _FILE_COST = 2_000
 """What opening and setting up for a file costs, in bytes of PTX."""
 _WORTH_A_POOL = 1_000_000
 """The least work, beside the largest file, that repays starting processes."""
-_CHUNK = 100_000
+_CHUNK, _CHUNK_IN_A_POOL = 1_000_000, 250_000
+"""How much is checked together, stage by stage."""
 _MOST_GARBAGE = 1_000_000
-"""With the collector off, how many objects may pile up between files."""
+"""With the collector off, how many objects may pile up between chunks."""
 
 
 class Task(NamedTuple):
@@ -87,9 +89,12 @@ def _remembered(task: Task, version: str) -> Outcome | None:
     return None if task.fix and any(each.fix for each in records) else Outcome(records, skipped)
 
 
-def _check(task: Task, version: str | None) -> Outcome:
+def _check(task: Task, version: str | None) -> Staged[Outcome]:
     content = _content(task)
-    report = check_input(content, task.options)
+    if task.fix:  # With no pause, in which a fix under another name could change the file.
+        report = check_input(content, task.options)
+    else:
+        report = yield from checking(content, task.options)
     if task.fix and any(each.fix for each in report.diagnostics):
         return _fixed(task, content)
     records = [Record.of(each) for each in report.diagnostics]
@@ -119,12 +124,10 @@ def _fixed(task: Task, content: Content) -> Outcome:
     )
 
 
-def _attempt(task: Task, version: str | None) -> Outcome:
+def _attempt(task: Task, version: str | None) -> Staged[Outcome]:
     """A task's outcome, whatever happens: one bad file never stops the others."""
-    if gc.get_count()[0] > _MOST_GARBAGE:
-        gc.collect()
     try:
-        return _check(task, version)
+        return (yield from _check(task, version))
     except Exception as error:
         return Outcome(failure=failure_in(task.name, error))
 
@@ -139,7 +142,9 @@ def failure_in(name: str, error: Exception) -> Exception:
 
 
 def _attempt_each(tasks: dict[int, Task], version: str | None) -> dict[int, Outcome]:
-    return {index: _attempt(task, version) for index, task in tasks.items()}
+    if gc.get_count()[0] > _MOST_GARBAGE:
+        gc.collect()
+    return together({index: _attempt(task, version) for index, task in tasks.items()})
 
 
 def _cost(task: Task) -> int:
@@ -153,13 +158,13 @@ def _is_stream(task: Task) -> bool:
     return task.data is None and not os.path.isfile(task.name)
 
 
-def _chunks(tasks: dict[int, Task], costs: dict[int, int]) -> Iterator[dict[int, Task]]:
+def _chunks(tasks: dict[int, Task], costs: dict[int, int], most: int) -> Iterator[dict[int, Task]]:
     """The tasks in handfuls of about equal work, the largest first."""
     chunk, size = {}, 0
     for index in sorted(tasks, key=lambda index: -costs[index]):
         chunk[index] = tasks[index]
         size += costs[index]
-        if size >= _CHUNK:
+        if size >= most:
             yield chunk
             chunk, size = {}, 0
     if chunk:
@@ -179,13 +184,15 @@ def check_all(tasks: Sequence[Task], progress: Progress | None = None) -> list[O
     if cores() > 1 and sum(costs.values()) - max(costs.values(), default=0) >= _WORTH_A_POOL:
         from ptxtool.api.workers import spread
 
-        for outcomes in spread(_attempt_each, [(chunk, version) for chunk in _chunks(left, costs)]):
+        calls = [(chunk, version) for chunk in _chunks(left, costs, _CHUNK_IN_A_POOL)]
+        for outcomes in spread(_attempt_each, calls):
             done |= outcomes or {}
             if progress:
                 progress(len(done), len(tasks))
-    for index, task in enumerate(tasks):
-        if index not in done:
-            done[index] = _attempt(task, version)
-            if progress:
-                progress(len(done), len(tasks))
+    left = {index: task for index, task in enumerate(tasks) if index not in done}
+    # A stream's size is not known, so it goes alone.
+    for chunk in _chunks(left, dict.fromkeys(left, _CHUNK) | costs, _CHUNK):
+        done |= _attempt_each(chunk, version)
+        if progress:
+            progress(len(done), len(tasks))
     return [done[index] for index in range(len(tasks))]

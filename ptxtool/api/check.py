@@ -10,6 +10,7 @@ from ptxtool.api.rules import Selection, selectors
 from ptxtool.api.targets import Archs, targets_named
 from ptxtool.diagnostics import Diagnostic, Source
 from ptxtool.ir import Module, Target
+from ptxtool.passes.stages import Staged, finish
 
 
 class Options(NamedTuple):
@@ -26,39 +27,42 @@ class Report:
         self.diagnostics, self.skipped = list(diagnostics), list(skipped)
 
 
-def check_module(module: Module, options: Options) -> Report:
+def _check_module(module: Module, options: Options) -> Staged[Report]:
     """The stages that every language shares."""
     from ptxtool.passes.validate import errors_in, validate
 
+    yield
     if options.rules.errors_only:
         return Report(errors_in(module, options.archs))
     from ptxtool.passes.lint import lint
 
     program, found = validate(module, options.archs)
     notes = not set(options.rules.select) <= {"error", "warning"}
-    more, skipped = lint(program, options.rules.wants, notes)
+    yield
+    more, skipped = yield from lint(program, options.rules.wants, notes)
     return Report(found + more, skipped)
 
 
-def _check_ptx(source: Content | Source, options: Options) -> Report:
+def _check_ptx(source: Content | Source, options: Options) -> Staged[Report]:
     from ptxtool import parser
 
     text, found = decode_ptx(source)
     if text is None:
         return Report(found, ["file"])
     report = Report(found)
+    yield
     for part in parser.split_modules(text):
         module, syntax = parser.parse(part, lean=True)
         unread = syntax and module.version is None
         # With a statement missing, warnings would be about code that the file does not have.
         asked = options._replace(rules=Selection(("error",))) if syntax else options
-        more = Report([], ["file"]) if unread else check_module(module, asked)
+        more = Report([], ["file"]) if unread else (yield from _check_module(module, asked))
         report.diagnostics += syntax + more.diagnostics
         report.skipped += more.skipped
     return report
 
 
-def _check_cuda(source: Content | Source, options: Options) -> Report:
+def _check_cuda(source: Content | Source, options: Options) -> Staged[Report]:
     from ptxtool.parser.encoding import decode_plain
 
     text = source if isinstance(source, Source) else decode_plain(source.name, source.data)
@@ -66,11 +70,12 @@ def _check_cuda(source: Content | Source, options: Options) -> Report:
         return Report()
     from ptxtool.passes.contract import check_cuda
 
+    yield
     outcome = check_cuda(text, options.archs)
     return Report(outcome.diagnostics, ["asm statement"] * outcome.skipped)
 
 
-def _check_python(source: Content | Source, options: Options) -> Report:
+def _check_python(source: Content | Source, options: Options) -> Staged[Report]:
     from ptxtool.api.python import kernel_modules
 
     found, skipped = list[Diagnostic](), []
@@ -78,7 +83,7 @@ def _check_python(source: Content | Source, options: Options) -> Report:
         if each is None:
             skipped.append("kernel")
         elif isinstance(each, Module):
-            found += check_module(each, options._replace(archs=())).diagnostics
+            found += (yield from _check_module(each, options._replace(archs=()))).diagnostics
         else:
             found += each
     if not found:
@@ -90,7 +95,7 @@ def _check_python(source: Content | Source, options: Options) -> Report:
     return Report(list(map(for_python, unique.values())), skipped)
 
 
-_CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {
+_CHECKERS: dict[str, Callable[[Content | Source, Options], Staged[Report]]] = {
     "ptx": _check_ptx,
     "cuda": _check_cuda,
     "python": _check_python,
@@ -100,12 +105,17 @@ _CHECKERS: dict[str, Callable[[Content | Source, Options], Report]] = {
 
 def check_input(source: Input, options: Options) -> Report:
     """The selected findings, in the order of the file."""
+    return finish(checking(source, options))
+
+
+def checking(source: Input, options: Options) -> Staged[Report]:
+    """The same, a stage at a time."""
     if isinstance(source, Module):
-        report = check_module(source, options)
+        report = yield from _check_module(source, options)
     else:
         given = source if isinstance(source, Source) else read(source)
         refused, checker = size_errors(given), _CHECKERS[language_of(given.name)]
-        report = Report(refused, ["file"]) if refused else checker(given, options)
+        report = Report(refused, ["file"]) if refused else (yield from checker(given, options))
     wanted = [each for each in report.diagnostics if options.rules.wants(each.rule)]
     if wanted:
         from ptxtool.api.suppress import unsuppressed

@@ -131,10 +131,8 @@ def test_a_search_passes_over_environments_links_and_pipes(found, lay, bad):
 
 def test_one_bad_file_never_stops_the_others(cli, lay, bad, monkeypatch):
     lay({"a.ptx": bad, "z.ptx": bad})
-    real = batch.check_input
-    monkeypatch.setattr(
-        batch, "check_input", lambda c, o: 1 / 0 if c.name == "a.ptx" else real(c, o)
-    )
+    real = batch.checking
+    monkeypatch.setattr(batch, "checking", lambda c, o: 1 / 0 if c.name == "a.ptx" else real(c, o))
     done = cli("check", "a.ptx", "missing.ptx", "z.ptx", "--format", "concise")
     assert (done.exit_code, done.stdout.startswith("z.ptx:9:23")) == (2, True)
     assert "a.ptx: ptxtool itself failed" in done.stderr
@@ -187,13 +185,13 @@ def checked(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PTXTOOL_NO_CACHE", "")
     monkeypatch.setenv("PTXTOOL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(batch, "_own_version", lambda: "1")
-    real, names = batch.check_input, []
-    monkeypatch.setattr(batch, "check_input", lambda c, o: names.append(c.name) or real(c, o))
+    real, names = batch.checking, []
+    monkeypatch.setattr(batch, "checking", lambda c, o: names.append(c.name) or real(c, o))
 
     def run(*arguments):
         names.clear()
         output = cli("check", *arguments).output
-        return list(names), output
+        return sorted(names), output
 
     return run
 
@@ -238,14 +236,14 @@ POOLED = """
 import os, sys
 from ptxtool.api import batch
 from ptxtool.cli import main
-parent, real = os.getpid(), batch.check_input
+parent, real = os.getpid(), batch.checking
 def spy(content, options):
     if os.getpid() != parent:
         open("pooled", "w").close()
         if content.name == sys.argv[-1]:
             os._exit(9)
     return real(content, options)
-batch.check_input, batch.cores, batch._WORTH_A_POOL, batch._CHUNK = spy, lambda: 2, 0, 5000
+batch.checking, batch.cores, batch._WORTH_A_POOL, batch._CHUNK_IN_A_POOL = spy, lambda: 2, 0, 5000
 main()
 """
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib import import_module
+from operator import attrgetter
 
 from ptxtool.diagnostics import Diagnostic, Rule, Span
 from ptxtool.passes.analysis import TooComplex
-from ptxtool.passes.analysis.unit import Whole
+from ptxtool.passes.analysis.unit import Analyses, Whole
 from ptxtool.passes.lint.rule import Check
 from ptxtool.passes.program import Program
+from ptxtool.passes.stages import Staged
 
 WARNINGS = {
     "divergent_barrier": "*barrier barrier.cluster.wait",
@@ -50,6 +52,8 @@ NOTES = {
 }
 
 _TRAITS = {name: frozenset(text.split()) for name, text in (WARNINGS | NOTES).items()}
+_ALWAYS_NEEDED = [attrgetter(name) for name in ("flow", "definitions", "addresses.accesses")]
+_STEPS_AT_A_TIME = 4000
 
 
 @cache
@@ -61,25 +65,50 @@ def load(name: str) -> Check:
 
 def lint(
     program: Program, wants: Callable[[Rule], bool], notes: bool
-) -> tuple[list[Diagnostic], list[str]]:
+) -> Staged[tuple[list[Diagnostic], list[str]]]:
     """The findings of the wanted rules, and a noun for each routine that was not fully analysed."""
     whole = Whole(program)
     found: dict[tuple[Rule, Span, object], Diagnostic] = {}
-    for routine in program.routines.values():
-        if not routine.complete or not routine.steps:
-            continue
-        unit = whole.of(routine)
+    for units in _handfuls(whole):
+        for analysis in _ALWAYS_NEEDED:
+            yield
+            for unit in units:
+                analysis(unit)
+        present = set[str]().union(*[unit.names for unit in units])
         for name in _TRAITS if notes else WARNINGS:
-            if (traits := _TRAITS[name]) and unit.names.isdisjoint(traits):
+            yield
+            if (traits := _TRAITS[name]) and traits.isdisjoint(present):
                 continue
             check = load(name)
-            try:
-                for each in check.run(unit) if wants(check.rule) else ():
-                    # What a program built has no text, so there the message tells findings apart.
-                    found.setdefault((each.rule, each.span, each.span.end or each.message), each)
-            except TooComplex:
-                whole.cut_short.add(routine)
-        unit.release()
+            for each in _findings(check, traits, units) if wants(check.rule) else ():
+                # What a program built has no text, so there the message tells findings apart.
+                found.setdefault((each.rule, each.span, each.span.end or each.message), each)
+        yield
+        for unit in units:
+            unit.release()
     whole.release()
     left = [each for each in program.routines.values() if each in whole.cut_short]
     return list(found.values()), ["kernel" if each.function.kernel else "function" for each in left]
+
+
+def _handfuls(whole: Whole) -> Iterator[list[Analyses]]:
+    """The routines that can be analysed, as many at a time as may be held in memory."""
+    units, size = [], 0
+    for routine in whole.program.routines.values():
+        if routine.complete and routine.steps:
+            units.append(whole.of(routine))
+            size += len(routine.steps)
+        if size >= _STEPS_AT_A_TIME:
+            yield units
+            units, size = [], 0
+    if units:
+        yield units
+
+
+def _findings(check: Check, traits: frozenset[str], units: list[Analyses]) -> Iterator[Diagnostic]:
+    for unit in units:
+        if not (traits and traits.isdisjoint(unit.names)):
+            try:
+                yield from check.run(unit)
+            except TooComplex:
+                unit.whole.cut_short.add(unit.routine)

@@ -1,0 +1,32 @@
+"""Work that pauses between its stages, so that many files can go through each stage together.
+
+A processor runs the same code faster the second time, and a small file is not enough to keep it in
+one stage for long.
+"""
+
+from collections.abc import Generator
+from typing import TypeAlias, TypeVar
+
+_Key = TypeVar("_Key")
+_Result = TypeVar("_Result")
+
+Staged: TypeAlias = Generator[None, None, _Result]
+"""It yields after each stage, and returns its result."""
+
+
+def together(jobs: dict[_Key, Staged[_Result]]) -> dict[_Key, _Result]:
+    """Each job's result. All of them take one stage before any takes the next."""
+    results: dict[_Key, _Result] = {}
+    while jobs:
+        for key, job in jobs.items():
+            try:
+                next(job)
+            except StopIteration as end:
+                results[key] = end.value
+        jobs = {key: job for key, job in jobs.items() if key not in results}
+    return results
+
+
+def finish(job: Staged[_Result]) -> _Result:
+    """One job's result."""
+    return together({None: job})[None]
