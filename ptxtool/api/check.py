@@ -36,7 +36,7 @@ def _check_module(module: Module, options: Options) -> Staged[Report]:
         return Report(errors_in(module, options.archs))
     from ptxtool.passes.lint import lint
 
-    program, found = validate(module, options.archs)
+    program, found = validate(module, options.archs, lean=True)
     notes = not set(options.rules.select) <= {"error", "warning"}
     yield
     more, skipped = yield from lint(program, options.rules.wants, notes)

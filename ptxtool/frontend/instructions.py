@@ -54,7 +54,7 @@ def signatures(spelling: str) -> tuple[Signature, ...]:
     found = []
     for form, facts in readings(spelling):
         for layout in form.layouts:
-            given = facts._replace(operands=operand_names(layout))
+            given = facts.given(operand_names(layout))
             slots = tuple(make_slot(form, pattern, given, {}) for pattern in layout)
             written = [each for each in slots if Role.OUT in each.role]
             destinations = tuple(x for each in written for x in (each, each.second) if x)

@@ -356,10 +356,10 @@ def leaves(operand: Operand) -> Iterator[Name | Placeholder]:
 
 def parts(operand: Operand) -> tuple[Operand, ...]:
     """The operands directly inside one. A setting's value is a mere word, and is not among them."""
+    if type(operand) is Address:
+        start = (operand.base, operand.offset) if operand.offset else (operand.base,)
+        return start + operand.rest
     match operand:
-        case Address():
-            start = (operand.base, operand.offset) if operand.offset else (operand.base,)
-            return start + operand.rest
         case Vector() | Arguments():
             return operand.items
         case Pair(first, second) | Element(first, second) | Offset(first, second):

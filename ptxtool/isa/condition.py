@@ -2,26 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial, reduce
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import Any
 
 from ptxtool.diagnostics import listing
 from ptxtool.ir import Space, Type
 
 
-class Facts(NamedTuple):
+class Facts:
     """What a condition, or a family's function, may ask about an instruction.
 
     `operands` holds the name of each operand given, and `name:kind` for what it is.
     """
 
-    name: str
-    flags: frozenset[str]
-    types: tuple[Type, ...]
-    modifiers: Mapping[str, str]
-    operands: frozenset[str] = frozenset()
+    __slots__ = ("flags", "modifiers", "name", "operands", "types")
+
+    def __init__(
+        self,
+        name: str,
+        flags: frozenset[str],
+        types: tuple[Type, ...],
+        modifiers: dict[str, str],
+        operands: frozenset[str] = frozenset(),
+    ) -> None:
+        self.name = name
+        self.flags = flags
+        self.types = types
+        self.modifiers = modifiers
+        self.operands = operands
+
+    def given(self, operands: Iterable[str]) -> Facts:
+        """The same spelling, with these facts about its operands."""
+        return Facts(self.name, self.flags, self.types, self.modifiers, frozenset(operands))
 
 
 @cache

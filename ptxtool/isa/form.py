@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 from ptxtool.isa.condition import Facts, family_function
 from ptxtool.isa.lines import Constraint, Line, Lines
-from ptxtool.isa.needs import Need, Option, parse_options
+from ptxtool.isa.needs import Need, parse_options
+from ptxtool.memo import lazy
 
 _PLACE = re.compile(r"\{([^}]+)\}|\(([^)]+)\)|(\.[\w:]+)")
 _OPERAND = re.compile(r"\[[^\]]*\]|[\w|]+")
@@ -57,10 +58,11 @@ class Form:
     ) -> None:
         self.family = family
         self.name = name
+        self.flags = frozenset(name.split(".")[1:])
+        """The words of the name but the first."""
         self.spelling, _, operands = heading.partition(" ")
         self.operands = operands.strip()
         self._raw = lines
-        self._options: dict[Line, tuple[Option, ...]] = {}
         self._definitions = dict(definitions)
         for key, text in lines:
             if key[0] == ".":
@@ -101,33 +103,37 @@ class Form:
 
     def _place(self, written: tuple[str, str, str]) -> Place:
         text = written[0] or written[1] or written[2]
-        if text in self._definitions or "|" in text or "[" in text:
+        words, values = _words(self._definitions.get(text, text))
+        if not self._definitions.keys().isdisjoint(words):
             values = tuple(dict.fromkeys(self.expand(text.split("|"))))
-        else:
-            values = (text[1:],)
         return tuple.__new__(Place, (text[1:], values, bool(written[0])))
 
-    @cached_property
+    @lazy
     def tolerated(self) -> frozenset[str]:
         """Modifiers that mean nothing here, and that ptxas lets pass."""
         return self._listed("tolerates")
 
-    @cached_property
+    @lazy
+    def accepted(self) -> frozenset[str]:
+        """The modifiers that it takes or tolerates."""
+        return self.vocabulary | self.tolerated
+
+    @lazy
     def repeatable(self) -> frozenset[str]:
         """Modifiers that ptxas lets be written twice."""
         return self._listed("repeats")
 
-    @cached_property
+    @lazy
     def about(self) -> str:
         """What the instruction does, then what is special to this form."""
         return " ".join(text for key, text in self._raw if key == "about")
 
-    @property
+    @lazy
     def layouts(self) -> tuple[tuple[Pattern, ...], ...]:
         """The operand lists, one for each choice of the optional parts."""
         return _layouts(self.operands)
 
-    @cached_property
+    @lazy
     def lines(self) -> Lines:
         """Every line but the sets and the prose."""
         return Lines(self._raw, self.family)
@@ -137,7 +143,7 @@ class Form:
         """The `require`, `forbid` and `together` lines."""
         return self.lines.constraints
 
-    @cached_property
+    @lazy
     def checks(self) -> list[Callable[..., Any]]:
         """The family's functions that judge each use."""
         lines = self.lines.by_key.get("check", ())
@@ -153,28 +159,37 @@ class Form:
 
     def is_quirk(self, facts: Facts) -> bool:
         """Whether this use is one that ptxas accepts, but that is no part of the ISA."""
-        return bool(self.applying("quirk", facts))
+        return "quirk" in self.lines.by_key and bool(self.applying("quirk", facts))
 
     def need(self, line: Line, cause: tuple[str, ...] = ()) -> Need:
         """What a `needs` or `removed` line asks for."""
-        if not (options := self._options.get(line)):
-            options = self._options[line] = parse_options(line.text, self._definitions)
-        return tuple.__new__(Need, (options, line.key == "removed", cause, line.reason))
+        if not line.options:
+            line.options = parse_options(line.text, self._definitions)
+        return tuple.__new__(Need, (line.options, line.key == "removed", cause, line.reason))
 
     def needs(self, facts: Facts) -> tuple[Need, ...]:
         """The versions and targets for this use."""
-        found = []
-        for line in self.applying("needs", facts) + self.applying("removed", facts):
-            cause = tuple(line.condition.witnesses(facts)) if line.condition else ()
-            found.append(self.need(line, cause))
-        return tuple(found)
+        found: tuple[Need, ...] = ()
+        for line in self.lines.on_header:
+            if not line.condition:
+                found += (self.need(line),)
+            elif line.condition.holds(facts):
+                found += (self.need(line, tuple(line.condition.witnesses(facts))),)
+        return found
 
     def effects(self, facts: Facts) -> list[str]:
         """What the `effects` lines say of this use."""
         found = []
-        for line in self.applying("effects", facts):
+        for line in self.applying("effects", facts) if "effects" in self.lines.by_key else ():
             found += line.text.split()
         return found
+
+
+@cache
+def _words(text: str) -> tuple[list[str], tuple[str, ...]]:
+    """The dotted words of a set or a choice, and the modifiers that they are if none is a set."""
+    words = text.replace("|", " ").split()
+    return words, tuple(dict.fromkeys([each for word in words for each in expand_range(word[1:])]))
 
 
 @cache

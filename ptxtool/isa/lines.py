@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from functools import cache
 
 from ptxtool.isa.condition import Condition, Facts, parse_condition
+from ptxtool.isa.needs import Option
 
 
 class Line:
     """An indented line: `key text if condition because reason`."""
 
-    __slots__ = ("condition", "key", "reason", "text")
+    __slots__ = ("condition", "key", "options", "reason", "text")
 
     def __init__(self, key: str, text: str, condition: Condition | None, reason: str | None):
         self.key, self.text, self.condition, self.reason = key, text, condition, reason
+        self.options: tuple[Option, ...] = ()
+        """What a `needs` or `removed` line says, once a form has read it."""
 
 
 class Constraint:
@@ -47,6 +50,7 @@ class Lines:
         for key, text in written:
             if key[0] != "." and key != "about":
                 self._add(_line(key, text, family), family)
+        self.on_header = self.by_key.get("needs", []) + self.by_key.get("removed", [])
 
     def _add(self, line: Line, family: str) -> None:
         self._all.append(line)

@@ -41,6 +41,8 @@ class Effect(Flag):
     EXIT = auto()
     """Control leaves the function: `ret`, `exit`, `trap`."""
 
+    __hash__ = object.__hash__  # Members are unique, and this is quicker than by name.
+
 
 class Role(Flag):
     """Whether an operand, or the memory at an address, is read or written."""
@@ -50,7 +52,7 @@ class Role(Flag):
     OUT = auto()
     INOUT = IN | OUT
 
-    __hash__ = object.__hash__  # Members are unique, and this is quicker than by name.
+    __hash__ = object.__hash__
 
 
 class Shape(StrEnum):

@@ -8,8 +8,9 @@ from itertools import repeat
 from operator import or_
 
 from ptxtool.diagnostics import listing
-from ptxtool.ir import Address, Integer, Name, Operand, Pair, Real, Sink, Variable, Vector
+from ptxtool.ir import TYPES, Address, Integer, Name, Operand, Pair, Real, Sink, Variable, Vector
 from ptxtool.isa import rules
+from ptxtool.isa.compatibility import kind_fits, width_fits
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.form import Form, Pattern
 from ptxtool.isa.judge import Judge, Lookup, is_register
@@ -32,6 +33,8 @@ _ACCESS_EFFECTS = {
     Role.OUT: ["writes"],
     Role.INOUT: ["reads", "writes"],
 }
+_NARROWING = ("imm", "selected", "untyped")
+"""The words by which a slot refuses some register of the right type."""
 _SHAPE_RULES = (rules.OPERAND_KIND, rules.VECTOR_SIZE)
 
 
@@ -147,15 +150,15 @@ def _operand_facts(
         if kind == "vector" and lengths[name] > 1:
             present.append(f"{name}:several")
         present += name, f"{name}:{kind}"
-    return tuple.__new__(Facts, (*facts[:4], frozenset(present))), lengths
+    return facts.given(present), lengths
 
 
 def make_match(
     spelling: str, form: Form, layout: Layout, facts: Facts, lengths: dict[str, int]
 ) -> Match:
     """The shared match for one use of a form."""
-    _, flags, types, modifiers, present = facts
-    key = spelling, form, layout, present & form.lines.operand_atoms, *modifiers, *lengths.items()
+    asked, modifiers = facts.operands & form.lines.operand_atoms, facts.modifiers
+    key = spelling, form, layout, asked, *modifiers, *lengths.items()
     if match := _MATCHES.get(key):
         return match
     slots, effects, judges_values = [], form.effects(facts), bool(form.checks)
@@ -163,14 +166,15 @@ def make_match(
         slots.append(slot := make_slot(form, pattern, facts, lengths))
         if slot.access is not _NO_ACCESS:
             effects += _ACCESS_EFFECTS[slot.access]
-        judges_values = judges_values or _has_values(slot)
+        if slot.values is not None or (slot.rest and _has_values(slot)):
+            judges_values = True
     match = _MATCHES[key] = Match(
         form,
         spelling,
         form.name,
-        flags,
-        types,
-        dict(modifiers),
+        facts.flags,
+        facts.types,
+        modifiers,
         tuple(slots),
         _effects(*effects),
         form.needs(facts),
@@ -197,7 +201,8 @@ def _operand_faults(
         if (pair := (slot, sorts[index])) in _FITTING:
             continue
         try:
-            judge_operand(Judge(match.spelling, slot, lookup), operands[index])
+            if not _plainly_fits(slot, sorts[index]):
+                judge_operand(Judge(match.spelling, slot, lookup), operands[index])
         except Mismatch as fault:
             fault.operand = index
             faults.append(fault.with_traceback(None))  # It would keep the whole module alive.
@@ -205,6 +210,18 @@ def _operand_faults(
             if sorts[index]:
                 _FITTING.add(pair)
     return faults
+
+
+def _plainly_fits(slot: Slot, sort: object) -> bool:
+    """Whether an operand is as many registers as a plain slot takes, of one type that suits it."""
+    if slot.count and type(sort) is tuple and sort.count(sort[0]) == len(sort) == slot.count:
+        sort = sort[0]
+    elif slot.count or slot.shape != "value" or slot.second:
+        return False
+    wanted, actual = slot.judged_as or slot.type, TYPES.get(sort)  # type: ignore[call-overload]
+    if not (wanted and actual) or actual.bits < 8 or not slot.allows.isdisjoint(_NARROWING):
+        return False
+    return wanted is actual or (width_fits(wanted, actual, False) and kind_fits(wanted, actual))
 
 
 def _wrong_count(spelling: str, found: Sequence[Reading], operands: Sequence[Operand]) -> Mismatch:
@@ -228,7 +245,7 @@ def _possible(form: Form, facts: Facts) -> Sequence[Layout]:
     """The layouts that these modifiers leave open."""
     possible = []
     for layout in form.layouts:
-        given = facts._replace(operands=operand_names(layout))
+        given = facts.given(operand_names(layout))
         if not any(constraint.broken(given) for constraint in form.constraints):
             possible.append(layout)
     return possible or form.layouts

@@ -193,7 +193,7 @@ def _attempt(
     spelling: str, reading: Reading, layout: Layout, random: Random, varied: bool
 ) -> Sample | None:
     form, facts = reading
-    facts = facts._replace(operands=operand_names(layout))
+    facts = facts.given(operand_names(layout))
     if any(form.applying("unsampled", facts)):
         return None
     choose = random.choice if varied else itemgetter(0)

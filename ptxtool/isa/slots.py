@@ -83,8 +83,11 @@ def _fields(form: Form, name: str, facts: Facts) -> dict[str, Any]:
     fixed, words = _sorted_words(*form.applying(name, facts))
     fields = fixed.copy()
     for word in words:
-        field, value = _field(form, word, facts)
-        fields[field] = value
+        if word[0] == ".":
+            fields["type"] = _type(word, facts)
+        else:
+            field, value = _field(form, word, facts)
+            fields[field] = value
     return fields
 
 
@@ -113,8 +116,6 @@ def _selectors(form: Form, text: str) -> tuple[str, ...]:
 
 def _field(form: Form, word: str, facts: Facts) -> tuple[str, object]:
     key, _, text = word.partition("=")
-    if word[0] == ".":
-        return "type", _type(word, facts)
     if key == "as":
         return "judged_as", _type(text, facts)
     if key == "type":
@@ -126,9 +127,7 @@ def _field(form: Form, word: str, facts: Facts) -> tuple[str, object]:
     if key == "select":
         return "selectors", _selectors(form, text)
     if word.startswith("x."):
-        modifier = facts.modifiers.get(word[2:])
-        digits = re.search(r"\d+", modifier) if modifier else None
-        return "count", (int(digits[0]) if digits else None,)
+        return "count", _count_in(facts.modifiers.get(word[2:], ""))
     if word[0] == "x":
         return "count", tuple(int(count) or None for count in word[1:].split("|"))
     if bounds := re.fullmatch(r"(-?\d+)\.\.(-?\d+)(?:/(\d+))?", word):
@@ -136,6 +135,12 @@ def _field(form: Form, word: str, facts: Facts) -> tuple[str, object]:
     if re.fullmatch(r"[-\d|]+", word):
         return "values", tuple(map(int, word.split("|")))
     raise ValueError(f"{form.family}.isa: `{form}` has the unknown operand word `{word}`")
+
+
+@cache
+def _count_in(modifier: str) -> tuple[int | None]:
+    digits = re.search(r"\d+", modifier)
+    return (int(digits[0]) if digits else None,)
 
 
 def _type(word: str, facts: Facts) -> Type | None:

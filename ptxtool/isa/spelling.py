@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ptxtool.ir import TYPES
+from ptxtool.ir import TYPES, Type
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.form import Form
 from ptxtool.isa.slots import space_of
@@ -87,24 +87,29 @@ def _fillings(form: Form, words: list[str]) -> Iterable[dict[int, str]]:
 
 def facts_of(form: Form, filled: dict[int, str]) -> Facts:
     """What filling these places says."""
-    flags, types, modifiers = form.name.split(".")[1:], [], {}
+    types: tuple[Type, ...] = ()
+    modifiers = {}
     for index in sorted(filled):
         word = modifiers[form.places[index].name] = filled[index]
-        flags.append(word)
         if word in TYPES:
-            types.append(TYPES[word])
-    return tuple.__new__(Facts, (form.name, frozenset(flags), tuple(types), modifiers, frozenset()))
+            types += (TYPES[word],)
+    return Facts(form.name, form.flags.union(filled.values()), types, modifiers)
 
 
-def placings(name: str, words: list[str]) -> Iterator[Reading]:
+def placings(name: str, words: list[str]) -> list[Reading]:
     """Each way in which the modifiers fill the places of one of an instruction's forms."""
-    distinct = frozenset(words)
+    distinct, found = frozenset(words), []
+    plain = len(distinct) == len(words)
     for form in forms_of(name) if len(words) <= _MOST_WORDS else ():
-        foreign = distinct - form.vocabulary
-        if len(words) >= len(form.mandatory) and (not foreign or foreign <= form.tolerated):
-            plain = not foreign and len(distinct) == len(words)
-            for filled in _fillings(form, words if plain else significant(form, words)):
-                yield tuple.__new__(Reading, (form, facts_of(form, filled)))
+        if plain and distinct <= form.vocabulary:
+            kept = words
+        elif distinct <= form.accepted:
+            kept = significant(form, words)
+        else:
+            continue
+        for filled in _fillings(form, kept) if len(words) >= len(form.mandatory) else ():
+            found.append(tuple.__new__(Reading, (form, facts_of(form, filled))))
+    return found
 
 
 def is_allowed(reading: Reading) -> bool:

@@ -39,7 +39,7 @@ def matches(opcodes, target=None, version: Version = NEWEST_VERSION, without=fro
         if form.name.partition(".")[0] not in opcodes:
             continue
         for (spelling, facts), layout in itertools.product(_spellings(form, without), form.layouts):
-            facts = facts._replace(operands=operand_names(layout))
+            facts = facts.given(operand_names(layout))
             if not any(constraint.broken(facts) for constraint in form.constraints):
                 found.append(make_match(spelling, form, layout, facts, {}))
     return [

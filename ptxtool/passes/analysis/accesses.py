@@ -1,14 +1,16 @@
 """How each instruction touches memory."""
 
-from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 from ptxtool.ir import Space
 from ptxtool.isa import Match, Role, Slot
+from ptxtool.memo import memo
 
 _SIZED_BY_TYPE = ("ld", "ldu", "st", "atom", "red", "st.async", "red.async")
 _VECTORS = {"v2": 2, "v4": 4, "v8": 8}
 _SIZE_OPERANDS = ("cp_size", "size")
+_USES = {Role.IN: (True, False), Role.OUT: (False, True), Role.INOUT: (True, True)}
 _FIXED = {"ldmatrix": 16, "stmatrix": 16, "tcgen05.alloc": 4}
 
 
@@ -24,19 +26,19 @@ class Touch(NamedTuple):
     sized_by: int | None
 
 
-@cache
+@memo
 def touches(match: Match) -> tuple[Touch, ...]:
     """The operands through which an instruction reads or writes addressable memory."""
     found = []
     for at, slot in enumerate(match.slots):
         plain = slot.shape == "address" and not slot.rest and slot.space not in ("tmem", "tex")
-        if plain and slot.access:
-            reads, writes = Role.IN in slot.access, Role.OUT in slot.access
+        if plain and slot.access in _USES:
+            reads, writes = _USES[slot.access]
             found.append(Touch(at, slot.space, reads, writes, *_extent(match, slot)))
     return tuple(found)
 
 
-@cache
+@memo
 def is_plainly_shared(match: Match) -> bool:
     """Whether an instruction is `ld.shared` or `st.shared`."""
     return match.name in ("ld", "st") and touches(match)[0].space is Space.SHARED
@@ -52,7 +54,7 @@ def _extent(match: Match, slot: Slot) -> tuple[int, int, int | None]:
     if is_mbarrier(match, slot):
         return 8, 8, None
     if name in _SIZED_BY_TYPE:
-        size = match.types[-1].size * max(_VECTORS.get(flag, 1) for flag in match.flags)
+        size = match.types[-1].size * max(map(_VECTORS.get, match.flags, repeat(1)))
         return size, size, None
     sized_by = next((at for at, s in enumerate(match.slots) if s.name in _SIZE_OPERANDS), None)
     if ".async.bulk" in name:

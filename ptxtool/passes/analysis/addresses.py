@@ -1,12 +1,13 @@
 """What each address points at: its variable, state space, offset and alignment."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, partial
+from functools import partial
 from math import gcd
 from typing import NamedTuple
 
 from ptxtool.ir import Address, Element, Integer, Name, Offset, Operand, Space, Variable, Vector
 from ptxtool.isa import Match
+from ptxtool.memo import lazy, memo
 from ptxtool.passes.analysis.accesses import Touch, is_plainly_shared, touches
 from ptxtool.passes.analysis.definitions import Definitions, stores_parameter
 from ptxtool.passes.program import Step
@@ -90,13 +91,14 @@ class Addresses:
         self._arguments, self._returned = arguments, returned
         self._routine = definitions.flow.routine
         self._steps = definitions.steps
+        self._inputs = set(self._routine.function.parameters)
         self._results: dict[int, Place] = {}
         self._settled: dict[str, Place] = {}
         self.trusts_shared = compiled and len(self._steps) > _LONG
         """Whether `ld.shared` and `st.shared` are left out, as a compiler's, to save time."""
         self._depth = _DEPTH if len(self._steps) <= _LONG else _DEPTH_IF_LONG
 
-    @cached_property
+    @lazy
     def accesses(self) -> list[Access]:
         """Every reachable access to memory, in the order of the text."""
         found, new = [], tuple.__new__
@@ -162,6 +164,13 @@ class Addresses:
             return unknown
         block_of = self.definitions.flow.block_of
         here = block_of[index], index
+        if len(self.definitions.writers[name]) == 1:
+            if (block_of[writers[0]], writers[0]) >= here:
+                return unknown
+            place = self._result(writers[0], name) or unknown
+            if self._depth >= 0:
+                self._settled[name] = place
+            return place
         earlier: list[int] = []
         later: list[int] = []
         for at in writers:
@@ -173,13 +182,7 @@ class Addresses:
             place = _join(place, self._result(at, name) or unknown)
         for at in later:
             place = _stepped(place, self._steps[at]) or unknown
-        if len(self.definitions.writers[name]) == 1 and self._depth >= 0:
-            self._settled[name] = place
         return place
-
-    @cached_property
-    def _inputs(self) -> set[Variable]:
-        return set(self._routine.function.parameters)
 
     def _result(self, index: int, name: str) -> Place | None:
         step = self._steps[index]
@@ -255,7 +258,7 @@ class Addresses:
         if origin.space and not origin.misread and (origin.space is not space or wrong_kind):
             origin = origin._replace(misread=step)
         elif not origin.misread:
-            origin = origin._replace(space=space, generic=to_generic, made=step)
+            origin = Origin(*origin[:2], space, to_generic, step, origin.narrowed)
         return Place(origin, place.offset, place.stride)
 
     def _sum(self, step: Step, index: int) -> Place:
@@ -312,12 +315,12 @@ _TRANSFERS: dict[str, Callable[[Addresses, Step, int], Place | None]] = {
 }
 
 
-@cache
+@memo
 def _is_unshared(match: Match) -> bool:
     return bool(touches(match)) and not is_plainly_shared(match)
 
 
-@cache
+@memo
 def _transfer(match: Match) -> Callable[[Addresses, Step, int], Place | None] | None:
     transfer = _TRANSFERS.get(match.name)
     return transfer if transfer and match.types[-1].is_integer else None

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from ptxtool.ir import Name
 from ptxtool.isa import Effect, Match
+from ptxtool.memo import memo
 from ptxtool.passes.analysis.accesses import touches
 from ptxtool.passes.analysis.definitions import call_parts
 from ptxtool.passes.analysis.flow import StepsByMatch, steps_by_match
@@ -21,12 +20,12 @@ _TRAITS = {
 _SYSTEM_CALLS = frozenset({"vprintf", "malloc", "free", "__assertfail"})
 
 
-@cache
+@memo
 def _effect_traits(effects: Effect) -> list[str]:
     return [trait for trait, effect in _TRAITS.items() if effect in effects]
 
 
-@cache
+@memo
 def traits(match: Match) -> frozenset[str]:
     """An instruction's name, its family as in `mbarrier*`, and kinds such as `*shared`."""
     name = match.name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cache, cached_property
 
 from ptxtool.ir import (
     Arguments,
@@ -12,6 +11,7 @@ from ptxtool.ir import (
     Variable,
 )
 from ptxtool.isa import Match, Role
+from ptxtool.memo import lazy, memo
 from ptxtool.passes.analysis.flow import Flow
 from ptxtool.passes.program import Step
 
@@ -20,9 +20,7 @@ _SEARCH = 64
 _FIRST, _NONE, _OTHER = range(3)
 """Which operands an instruction writes."""
 _READ, _WRITTEN = (False, True), (True, False)
-_ROLES = {
-    role.value: (Role.OUT in role, role is not Role.OUT) for role in Role.__members__.values()
-}
+_ROLES = {role: (Role.OUT in role, role is not Role.OUT) for role in Role.__members__.values()}
 
 
 def call_parts(step: Step) -> tuple[tuple[Operand, ...], str, tuple[Operand, ...]]:
@@ -48,7 +46,7 @@ class Definitions:
         """The steps that write each name, in the order of the text."""
         self.exposed: list[set[str]] = [set() for _ in flow.blocks]
         """What each block reads without being sure to have written it."""
-        self._layouts = {match: _layout(match) for match in flow.by_match}
+        self._layouts = dict(zip(flow.by_match, map(_layout, flow.by_match), strict=True))
         self._reaching: dict[tuple[str, int], list[int]] = {}
         for block in sorted(range(flow.exit), key=lambda block: flow.blocks[block].start):
             self._scan(flow.blocks[block], self.exposed[block])
@@ -88,12 +86,12 @@ class Definitions:
                     written.add(name)
             all_reads[index], all_writes[index] = reads, writes
 
-    @cached_property
+    @lazy
     def lasting(self) -> set[str]:
         """The names whose values go from one block to another."""
         return set[str]().union(*self.exposed)
 
-    @cached_property
+    @lazy
     def read_names(self) -> set[str]:
         """The names that anything reads."""
         return set[str]().union(*self.reads)
@@ -151,21 +149,28 @@ class Definitions:
         return found
 
 
-@cache
+@memo
 def _layout(match: Match) -> int:
-    roles = _roles(match)
-    if match.name == "call" or stores_parameter(match) or not all(map(_READ.__eq__, roles[1:])):
+    roles = tuple([slot.role for slot in match.slots])
+    return _OTHER if match.name == "call" or stores_parameter(match) else _layout_for(roles)
+
+
+@memo
+def _layout_for(roles: tuple[Role, ...]) -> int:
+    first, *others = [_ROLES[role] for role in roles] or [_READ]
+    if any(each != _READ for each in others):
         return _OTHER
-    return _NONE if not roles or roles[0] == _READ else _FIRST if roles[0] == _WRITTEN else _OTHER
+    return _NONE if first == _READ else _FIRST if first == _WRITTEN else _OTHER
 
 
+@memo
 def _roles(match: Match) -> list[tuple[bool, bool]]:
     """Whether each operand is written, and whether it is read."""
-    roles = [_ROLES[slot.role._value_] for slot in match.slots]
+    roles = [_ROLES[slot.role] for slot in match.slots]
     return [_WRITTEN, *roles[1:]] if stores_parameter(match) else roles
 
 
-@cache
+@memo
 def stores_parameter(match: Match) -> bool:
     """Whether an instruction is `st.param`."""
     return match.name == "st" and match.slots[0].space == "param"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ptxtool.ir import Name, Variable
 from ptxtool.isa import Match
+from ptxtool.memo import lazy, memo
 from ptxtool.passes.analysis.addresses import Access, Addresses, Place
 from ptxtool.passes.analysis.calls import Calls, traits
 from ptxtool.passes.analysis.definitions import Definitions, call_parts
@@ -25,13 +26,13 @@ _CONTEXTS = 4
 
 
 def _shared_variables(routine: Routine) -> list[Variable]:
-    symbols = routine.symbols.values()
+    symbols = dict.fromkeys(routine.symbols.values())  # A range comes once for each register.
     return [each for each in symbols if type(each) is Variable and each.space == "shared"]
 
 
 @cache
 def _having(names: tuple[str, ...]) -> Callable[[Match], bool]:
-    return cache(lambda match: not traits(match).isdisjoint(names))
+    return memo(lambda match: not traits(match).isdisjoint(names))
 
 
 class Whole:
@@ -48,12 +49,12 @@ class Whole:
         """The routines in which an analysis ran out of its budget."""
         self._functions: dict[Routine, Analyses] = {}
 
-    @cached_property
+    @lazy
     def has_shared_memory(self) -> bool:
         """Whether any routine names a variable in shared memory."""
         return any(self.shared_variables.values())
 
-    @cached_property
+    @lazy
     def shared_variables(self) -> dict[Routine, list[Variable]]:
         """The variables in shared memory that each routine names."""
         return {each: _shared_variables(each) for each in self.program.routines.values()}
@@ -92,29 +93,29 @@ class Analyses:
         """The traits of the instructions in it, and in anything that it calls."""
         self.slices: dict[Detail, Slice] = {}
 
-    @cached_property
+    @lazy
     def flow(self) -> Flow:
         """Blocks, loops and dominance."""
         return Flow(self.routine, self.whole.calls.by_match[self.routine])
 
-    @cached_property
+    @lazy
     def definitions(self) -> Definitions:
         """Reads, writes and reaching definitions."""
         return Definitions(self.flow)
 
-    @cached_property
+    @lazy
     def paths(self) -> Paths:
         """The search for a path that misses a write."""
         from ptxtool.passes.analysis.paths import Paths
 
         return Paths(self.definitions)
 
-    @cached_property
+    @lazy
     def addresses(self) -> Addresses:
         """What its registers point at, whoever calls it."""
         return Addresses(self.definitions, {}, self.whole.returned, self.whole.compiled)
 
-    @cached_property
+    @lazy
     def accesses(self) -> list[Access]:
         """Its accesses to memory, and those that its callees always make through its pointers."""
         found, pending = list(self.addresses.accesses), [(self, self.addresses)]
@@ -139,7 +140,7 @@ class Analyses:
                     seen.append(places)
                     yield self.whole.of(callee), places
 
-    @cached_property
+    @lazy
     def traces(self) -> list[Trace]:
         """What one block of a kernel does, along a few paths that between them take each branch."""
         from ptxtool.passes.analysis.block.walk import traces
@@ -152,14 +153,14 @@ class Analyses:
 
         return traces(self, "data")
 
-    @cached_property
+    @lazy
     def survey(self) -> list[Trace]:
         """The same, with every access to global memory too."""
         from ptxtool.passes.analysis.block.walk import traces
 
         return traces(self, "accesses")
 
-    @cached_property
+    @lazy
     def incoherent(self) -> set[Variable]:
         """The variables, and the kernel's pointers, that it both writes and reads with `.nc`."""
         read, written = set[Variable | None](), set[Variable | None]()

@@ -60,8 +60,8 @@ def misaligned_address(function: Analyses) -> Iterator[Finding]:
         # A compiler keeps the alignment of an array's element type, and trusts the layout for more.
         if (
             variable
-            and variable.alignment < needed
             and not function.whole.compiled
+            and variable.alignment < needed
             and _is_placed(variable)
         ):
             yield Finding(
@@ -96,9 +96,12 @@ def _is_aligned_parameter(function: Analyses, access: Access, needed: int) -> bo
 
 def _by_thread(trace: "Trace", event: "Event") -> Iterator[Finding]:
     """Addresses that are wrong for one thread, or too close together to be right for two."""
-    for touch, address, size, threads in event.reaches:
-        needed = size if event.name == "cp.async" else touch.align
-        table, members = address.table, trace.block.members(threads)
+    for reach in event.reaches:
+        address, needed = (
+            reach.address,
+            reach.size if event.name == "cp.async" else reach.touch.align,
+        )
+        table, members = address.table, trace.block.members(reach.threads)
         if not members or not address.settled or needed == 1:
             continue
         start = 0 if address.base and not address.terms else address.at(members[0])

@@ -1,15 +1,11 @@
 """A001: offset out of bounds."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from ptxtool.ir import Variable
 from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.lint.rule import Analyses, Finding, Severity, rule
 from ptxtool.passes.program import Step
-
-if TYPE_CHECKING:
-    from ptxtool.passes.analysis.block.events import Trace
 
 
 @rule("A001", Severity.WARNING)
@@ -48,8 +44,8 @@ def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
             width = _stated_size(function, step, at, touch)
         if not stride and size and width and not 0 <= offset <= size - width:
             yield _finding(step, variable, offset, width, "this")
-    for trace in function.traces if varying or "call" in function.names else ():
-        yield from _by_thread(trace)
+    if function.function.kernel and (varying or "call" in function.names):
+        yield from _by_thread(function)
 
 
 def _stated_size(function: Analyses, step: Step, at: int, touch: Touch) -> int:
@@ -62,21 +58,20 @@ def _stated_size(function: Analyses, step: Step, at: int, touch: Touch) -> int:
     return 0 if size.stride else size.offset
 
 
-def _by_thread(trace: "Trace") -> Iterator[Finding]:
+def _by_thread(kernel: Analyses) -> Iterator[Finding]:
     """Of a block whose size is a guess, only the first thread is sure to exist."""
     from ptxtool.passes.analysis.block.overlap import out_of_bounds
+    from ptxtool.passes.analysis.block.walk import is_surely_guessed
 
-    block = trace.block
-    for event in (
-        trace.events if block.exact or (block.warps_known and not block.size_is_read) else ()
-    ):
-        for reach in () if event.assumed else event.reaches[:1]:
-            sure = reach if block.exact else reach.among(1)
-            thread, address = out_of_bounds(block, sure), reach.address
-            if address.base and thread is not None:
-                yield _finding(
-                    event.step, address.base, address.at(thread), reach.size, f"thread {thread}"
-                )
+    for trace in () if is_surely_guessed(kernel) else kernel.traces:
+        block = trace.block
+        for event in trace.events if block.exact or not block.size_is_read else ():
+            if event.reaches and not event.assumed:
+                reach = event.reaches[0]
+                thread = out_of_bounds(block, reach if block.exact else reach.among(1))
+                if thread is not None and (base := reach.address.base):
+                    offset = reach.address.at(thread)
+                    yield _finding(event.step, base, offset, reach.size, f"thread {thread}")
 
 
 def _finding(step: Step, variable: Variable, offset: int, width: int, who: str) -> Finding:

@@ -52,7 +52,7 @@ def unawaited_copy(function: Analyses) -> Iterator[Finding]:
             for each in copies.advance(event):
                 landed.append((event, each))
             if event.name == "cp.async":
-                copies.start(event, event.reaches[0]._replace(threads=event.threads & real))
+                copies.start(event, event.reaches[0].among(real))
             elif event.name in ("cp.async.mbarrier.arrive", ANYTHING):
                 # These complete through the mbarrier, so each waits until anyone waits on one.
                 copies.hand_over()

@@ -9,8 +9,8 @@ from ptxtool.passes.analysis.block.events import UNFOLLOWED, Event, Reach, Trace
 from ptxtool.passes.analysis.block.groups import async_reads
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.block.overlap import (
-    apart,
     by_address,
+    footprint,
     may_meet,
     real_threads,
     somewhere_in,
@@ -38,6 +38,29 @@ _PER_ACCESS = 6
 _PER_TRACE = 2000
 _REMEMBERED = 32
 """How many of the latest reads, and of the latest writes, an access is compared with."""
+
+
+class _Use:
+    """One access of an event. The known part of its addresses runs from `start` to `stop`."""
+
+    __slots__ = ("_bits", "base", "event", "reach", "start", "stop", "terms")
+
+    def __init__(self, event: Event, reach: Reach) -> None:
+        self.event, self.reach, self._bits = event, reach, 0
+        constant, table, self.terms, self.base = reach.address
+        self.start = constant + table.low if table else constant
+        self.stop = (constant + table.high if table else constant) + reach.size
+
+    def meets(self, other: "_Use", block: Block) -> int:
+        """Whether the two have a byte in common, if their unknown parts are the same."""
+        self._bits = self._bits or footprint(block, self.reach)[1]
+        other._bits = other._bits or footprint(block, other.reach)[1]
+        distance = other.start - self.start
+        return (
+            self._bits >> distance & other._bits
+            if distance > 0
+            else other._bits >> -distance & self._bits
+        )
 
 
 class _Race(NamedTuple):
@@ -148,50 +171,56 @@ def _races(trace: Trace, thorough: bool) -> Iterator[_Race]:
     """Unless `thorough`, it does not look for what would excuse a race in a guessed block."""
     block = trace.block
     real = real_threads(block, trace.events) if thorough else block.all
-    reads: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
-    writes: deque[tuple[Event, Reach]] = deque(maxlen=_REMEMBERED)
+    reads: deque[_Use] = deque(maxlen=_REMEMBERED)
+    writes: deque[_Use] = deque(maxlen=_REMEMBERED)
     epochs = None
     for event in trace.events:
         name = event.name
         if event.epochs is not epochs:
             epochs = event.epochs
             for kept in (reads, writes):
-                while kept and epochs.keys().isdisjoint(kept[0][0].epochs):
+                while kept and epochs.keys().isdisjoint(kept[0].event.epochs):
                     kept.popleft()
         for reach in async_reads(event) if writes and name not in _PLAIN else ():
-            yield from islice(_against(block, writes, event, reach), _PER_ACCESS)
+            yield from _against(block, writes, _Use(event, reach))
         for reach in event.reaches if name in _ACCESSES else ():
             copies = name not in _PLAIN and name.startswith("cp")
             if not (reach.shared and reach.threads & real) or (copies and reach.touch.position):
                 continue
-            if real != block.all:
-                reach = reach.among(real)
+            use, stores = _Use(event, reach.among(real) if thorough else reach), reach.touch.writes
             # Two stores are harmful only if their values are known to differ.
             idle = name == "st" and not thorough and "b" not in event.values
-            rivals = (
-                reads if copies or idle else (*writes, *reads) if reach.touch.writes else writes
-            )
+            rivals = reads if copies or idle else (*writes, *reads) if stores else writes
             if rivals:
-                yield from islice(_against(block, rivals, event, reach), _PER_ACCESS)
+                yield from _against(block, rivals, use)
             if name == "st" and not idle:
-                yield from _collisions(block, event, reach)
+                yield from _collisions(block, event, use.reach)
             if not copies:
-                (writes if reach.touch.writes else reads).append((event, reach))
+                (writes if stores else reads).append(use)
 
 
-def _against(
-    block: Block, rivals: Iterable[tuple[Event, Reach]], event: Event, reach: Reach
-) -> Iterator[_Race]:
-    base, terms = reach.address.base, reach.address.terms
-    for earlier, first in rivals:
-        if first.address.base is not base:
+def _against(block: Block, rivals: Iterable[_Use], use: _Use) -> list[_Race]:
+    """The first few races of an access with earlier ones."""
+    found: list[_Race] = []
+    for rival in rivals:
+        if rival.base is not use.base:
             continue
-        one, other = first, reach
-        if first.address.terms != terms:
-            one, other = somewhere_in(block, reach, first), somewhere_in(block, first, reach)
-        if may_meet(one, other) and not apart(block, one, other):
-            for pair in unordered(block, earlier, one, event, other):
-                yield _Race(earlier, first, event, reach, *pair)
+        if rival.terms == use.terms:
+            one, other = rival.reach, use.reach
+            if not (rival.start < use.stop and use.start < rival.stop and rival.meets(use, block)):
+                continue
+        elif len(rival.terms) + len(use.terms) == 1:
+            one = somewhere_in(block, use.reach, rival.reach)
+            other = somewhere_in(block, rival.reach, use.reach)
+            if not may_meet(one, other):
+                continue
+        else:
+            continue
+        for pair in unordered(block, rival.event, one, use.event, other):
+            found.append(_Race(rival.event, rival.reach, use.event, use.reach, *pair))
+        if len(found) >= _PER_ACCESS:
+            break
+    return found[:_PER_ACCESS]
 
 
 def _collisions(block: Block, event: Event, reach: Reach) -> Iterator[_Race]:

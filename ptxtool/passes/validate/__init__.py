@@ -16,18 +16,23 @@ __all__ = ["declare_outer", "errors_in", "validate"]
 _ANY_TARGET = Target(90)
 
 
-def validate(module: Module, archs: Sequence[Target] = ()) -> tuple[Program, list[Diagnostic]]:
-    """The module's program and its errors. `archs` are GPUs that it must be able to build for."""
-    return _validate(module, archs, every_step=True)
+def validate(
+    module: Module, archs: Sequence[Target] = (), lean: bool = False
+) -> tuple[Program, list[Diagnostic]]:
+    """The module's program and its errors. `archs` are GPUs that it must be able to build for.
+
+    A `lean` program is only for checking: its symbols may include registers that are never used.
+    """
+    return _validate(module, archs, every_step=True, lean=lean)
 
 
 def errors_in(module: Module, archs: Sequence[Target] = ()) -> list[Diagnostic]:
     """The errors alone, which is quicker."""
-    return _validate(module, archs, every_step=False)[1]
+    return _validate(module, archs, every_step=False, lean=True)[1]
 
 
 def _validate(
-    module: Module, archs: Sequence[Target], every_step: bool
+    module: Module, archs: Sequence[Target], every_step: bool, lean: bool
 ) -> tuple[Program, list[Diagnostic]]:
     found = list(check_module(module, archs))
     version, target = module.version, module.target
@@ -43,7 +48,7 @@ def _validate(
         elif isinstance(statement, (Variable, Function)):
             declare_outer(program, statement)
             if isinstance(statement, Function) and statement.body is not None:
-                checker = BodyChecker(program, statement, instructions, found, every_step)
+                checker = BodyChecker(program, statement, instructions, found, every_step, lean)
                 routine = checker.run()
                 program.routines.setdefault(statement.name, routine)
                 found += check_call_sequences(routine, checker.parameter_steps)

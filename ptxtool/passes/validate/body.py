@@ -45,6 +45,9 @@ from ptxtool.passes.validate.scopes import Declaration, Scopes
 _GUARD = -1
 """The guard's index among an instruction's operands."""
 
+_SPARE_REGISTERS = 4
+"""For each statement, how many registers may be bound before they are used."""
+
 _PREDICATES: set[int | None] = set()
 """The kinds of operand that have been found fit to be a guard."""
 
@@ -55,7 +58,8 @@ _Frame = tuple[Iterator[Statement], InlineAsm | None, list[Operand]]
 class BodyChecker:
     """Makes a function's `Routine`, adding its errors to `found`.
 
-    Without `every_step`, it lists only the steps that later checks look at.
+    Without `every_step`, it lists only the steps that later checks look at. If `lean`, its symbols
+    may include registers that no step uses.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class BodyChecker:
         instructions: InstructionChecker,
         found: list[Diagnostic],
         every_step: bool = True,
+        lean: bool = False,
     ) -> None:
         self._every_step = every_step
         self._routine = Routine(function)
@@ -72,7 +77,8 @@ class BodyChecker:
         self._header = Header(instructions.version, instructions.target)
         self._found = found
         self.scopes = Scopes(program, self._routine)
-        self._kinds = Kinds(program, self._routine, self.scopes, instructions.is_usable)
+        spare = _SPARE_REGISTERS * len(function.body or ()) if lean else 0
+        self._kinds = Kinds(program, self._routine, self.scopes, instructions.is_usable, spare)
         self._undeclared = Undeclared(
             program.module, function, self.scopes, instructions.undeclared
         )
@@ -120,9 +126,9 @@ class BodyChecker:
         """Give the innermost scope its statements, and its labels if they hide no variable."""
         self._frames[-1] = iter(body), asm, values
         for label in [each for each in body if type(each) is Label and each not in self._labels]:
-            if (other := self.scopes.lookup(label.name)) is None:
+            if (other := self.scopes.peek(label.name)) is None:
                 self._labels[label] = self.scopes.declare(label)
-            elif type(other) is Label:
+            elif type(other.symbol) is Label:
                 self.announce(label)
 
     def _advance(self, frame: _Frame) -> bool:

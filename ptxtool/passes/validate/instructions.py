@@ -20,9 +20,9 @@ END = -1
 
 
 @lru_cache(maxsize=64)
-def _allowed_under(version: Version, target: Target) -> set[Match]:
-    """The matches that a header has been found to allow."""
-    return set()
+def _found_under(version: Version, target: Target) -> tuple[set[Match], set[Match]]:
+    """The matches that a header has been found to allow, and those of them that are settled."""
+    return set(), set()
 
 
 def place(mismatch: Mismatch, instruction: Instruction) -> Diagnostic:
@@ -52,10 +52,9 @@ class InstructionChecker:
         self.version = version
         self.target = target
         self.shortfalls = Shortfalls(version, target)
-        self.settled: set[Match] = set()
         self.undeclared = count()
         self.uses_textures = False
-        self._allowed = _allowed_under(version, target)
+        self._allowed, self.settled = _found_under(version, target)
 
     def settle(self, match: Match) -> bool:
         """Whether a match is right with whatever operands it was resolved for."""

@@ -20,6 +20,9 @@ _NUMBERS: dict[object, int] = {}
 _SERIALS = count(1)
 _MEMBERS: dict[str, tuple[str, int]] = {}
 _MOST_MEMBERS = 1 << 15
+_SPELLINGS: dict[str, list[str]] = {}
+"""The first members of a range with each stem."""
+_MOST_STEMS = 64
 
 
 def _number(sort: object) -> int:
@@ -44,11 +47,20 @@ def _member(name: str) -> tuple[str, int]:
     return stem, number
 
 
+def _members(whole: Variable) -> list[str]:
+    if len(_SPELLINGS) > _MOST_STEMS:
+        _SPELLINGS.clear()
+    names = _SPELLINGS.setdefault(whole.name, [])
+    names += [f"{whole.name}{number}" for number in range(len(names), whole.count or 0)]
+    return names[: whole.count]
+
+
 class Kinds:
     """The operands met so far in one function, by their outlines.
 
     `known` has the kinds of those with no mark. `is_usable` says whether a special register may be
-    read with nothing to report.
+    read with nothing to report. A range of at most `spare` registers may be bound all at once,
+    which is quicker, but leaves the unused ones among the routine's symbols.
     """
 
     def __init__(
@@ -57,7 +69,9 @@ class Kinds:
         routine: Routine,
         scopes: Scopes,
         is_usable: Callable[[SpecialRegister], bool],
+        spare: int,
     ) -> None:
+        self._spare = min(spare, _MOST_MEMBERS)
         self._outer, self._symbols = program.symbols, routine.symbols
         self._scopes, self._ranges, self._is_usable = scopes, scopes.plain, is_usable
         self.known: dict[str, int] = {}
@@ -86,20 +100,30 @@ class Kinds:
         Compilers give nearly every result a new register of a range, so that comes first.
         """
         outline = operand.outline
-        if outline in _MEMBERS:
-            stem, number = _MEMBERS[outline]
+        if type(operand) is not Name:
+            stem, number = "", 0
         else:
-            stem, number = _member(outline) if type(operand) is Name else ("", 0)
+            stem, number = _MEMBERS.get(outline) or _member(outline)
         if stem in self._ranges and outline not in self._outer:
             whole = self._ranges[stem]
             if number < (whole.count or 0):
                 if whole not in self._range_kinds:
                     self._range_kinds[whole] = _name_kind(whole, None)
+                    self._bind_all(whole)
                 self._symbols[outline] = whole
                 kind = self.known[outline] = self._range_kinds[whole]
                 return kind
         kind, marks = self._marked.get(outline) or self._bind(operand)
         return None if marks else kind
+
+    def _bind_all(self, whole: Variable) -> None:
+        if (whole.count or 0) > self._spare:
+            return
+        self._spare -= whole.count or 0
+        kinds = dict.fromkeys(_members(whole), self._range_kinds[whole])
+        if self._outer.keys().isdisjoint(kinds.keys()):
+            self.known |= kinds
+            self._symbols |= dict.fromkeys(kinds, whole)
 
     def of(self, operand: Operand) -> tuple[int, int]:
         """Any operand's kind and marks."""
@@ -132,8 +156,9 @@ class Kinds:
         elif inner := parts(operand):
             sort: list[object] = [type(operand), type(operand) is Address and operand.suffix]
             for part in inner:
-                kind, more = self.of(part)
-                marks |= more
+                if not (kind := self.known.get(part.outline, 0)):
+                    kind, more = self.of(part)
+                    marks |= more
                 sort.append(kind)
             if marks & UNDECLARED:
                 return 0, UNDECLARED

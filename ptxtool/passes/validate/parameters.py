@@ -8,6 +8,8 @@ from ptxtool.ir import Address, Element, Function, Instruction, Name, Variable
 from ptxtool.isa import Lookup, Match, Mismatch, Role
 from ptxtool.passes.validate import rules
 
+_READS, _WRITES = (Role.IN, Role.INOUT), (Role.OUT, Role.INOUT)
+
 
 def is_parameter(symbol: object) -> TypeGuard[Variable]:
     """Whether a name stands for a `.param` variable."""
@@ -33,12 +35,12 @@ def _complaint(
 ) -> tuple[str, str] | None:
     name = f"`{variable.name}`"
     if variable in function.parameters:
-        if Role.OUT in access:
+        if access in _WRITES:
             return f"{name} is an input, which cannot be written", "copy it to a register"
-        if function.kernel and access and "param::func" in match.flags:
+        if "param::func" in match.flags and function.kernel and access:
             return f"{name} is a kernel's parameter", "use `.param` or `.param::entry`"
     elif variable in function.results:
-        if Role.IN in access:
+        if access in _READS:
             return f"{name} is a result, which cannot be read", "keep its value in a register"
     elif not access:
         return f"{name} is passed in a call, and has no address", "copy it to `.local` memory"

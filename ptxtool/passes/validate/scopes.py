@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import lru_cache
 
 from ptxtool.ir import Function, Label, Prototype, Space, TargetList, Variable
 from ptxtool.isa import special_register
@@ -39,7 +38,6 @@ class _Scope:
         """For each stem, the name with the lowest number: a range would clash with it first."""
 
 
-@lru_cache(maxsize=1 << 12)
 def split_number(name: str) -> tuple[str, int | None]:
     """`%r12` as `%r` and 12."""
     stem = name.rstrip(_DIGITS)
@@ -122,8 +120,8 @@ class Scopes:
         stem, number = split_number(name)
         if number is not None:
             self._note_stem(stem, None)
-        if number is not None and (stem not in scope.lowest or number < scope.lowest[stem][0]):
-            scope.lowest[stem] = number, declared
+            if stem not in scope.lowest or number < scope.lowest[stem][0]:
+                scope.lowest[stem] = number, declared
         return unique
 
     def _note_stem(self, stem: str, whole: Variable | None) -> None:
@@ -151,8 +149,8 @@ class Scopes:
     def _search(self, name: str) -> Binding | None:
         plain = self._names.get(name)
         found = plain[-1] if plain else None
-        stem, number = split_number(name)
-        if number is not None and stem in self._ranges:
+        stem, number = split_number(name) if name.rstrip(_DIGITS) in self._ranges else (name, None)
+        if number is not None:
             for variable, depth, members in reversed(self._ranges[stem]):
                 if found and found.depth >= depth:
                     break
@@ -168,11 +166,13 @@ class Scopes:
 
     def peek(self, name: str) -> Binding | None:
         """What a name stands for here."""
-        if found := self._recent.get(name) or self._local(name):
+        if found := self._local(name):
             return found
-        symbol = self._outer.get(name) or (
-            special_register(name) if name in self._special else self._outer_range(name)
-        )
+        symbol: Symbol | None = self._outer.get(name)
+        if symbol is None and name in self._special:
+            symbol = special_register(name)
+        elif symbol is None and name.rstrip(_DIGITS) in self._outer:
+            symbol = self._outer_range(name)
         return Binding(symbol, name, 0) if symbol else None
 
     def _outer_range(self, name: str) -> Variable | None:

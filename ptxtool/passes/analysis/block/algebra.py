@@ -252,19 +252,21 @@ class Algebra:
 
     def compare(self, equality: bool, left: Value, right: Value, unsigned: bool) -> Predicate:
         """`left == right`, or `left < right`."""
-        if left.base is not right.base:
+        constant, table, terms, base = left
+        number, other_table, other_terms, other_base = right
+        if base is not other_base:
             return Test(equality, self.opaque(lt, [left, right], lossy=True))
-        sides = (left, right, False), (right, left, True)
-        for value, other, swapped in sides if left.terms or right.terms else ():
+        if not (terms or other_terms or other_table) and -_HUGE <= number <= _HUGE:
+            difference = value_of((constant - number, table, (), None))
+            return self.block.holding(eq if equality else lt, difference, 0)
+        for value, other, swapped in (left, right, False), (right, left, True):
             choice = len(value.terms) == 1 and value.terms[0][0].choice
             if choice and value == unknown(value.terms[0][0]) and not other.terms:
                 predicate, *options = choice
                 if not any(each.terms for each in options):
                     pairs = [(other, each) if swapped else (each, other) for each in options]
                     yes, no = (self.compare(equality, *pair, unsigned) for pair in pairs)
-                    return self.either(
-                        self.both(predicate, yes), self.both(self.negate(predicate), no)
-                    )
+                    return self.choose(predicate, yes, no)
         difference = self.subtract(left, right)
         if not difference.terms:
             return self.block.holding(eq if equality else lt, difference, 0)
@@ -301,6 +303,10 @@ class Algebra:
     def either(self, left: Predicate, right: Predicate) -> Predicate:
         """Or."""
         return self.negate(self.both(self.negate(left), self.negate(right)))
+
+    def choose(self, where: Predicate, chosen: Predicate, other: Predicate) -> Predicate:
+        """One predicate where a third holds, and the other elsewhere."""
+        return self.either(self.both(where, chosen), self.both(self.negate(where), other))
 
 
 def _at_most(value: Value, most: int) -> Value:

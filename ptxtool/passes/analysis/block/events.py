@@ -1,6 +1,7 @@
 """What a trace is made of."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from ptxtool.ir import Space
@@ -51,7 +52,8 @@ class Split(NamedTuple):
         return found
 
 
-class Reach(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Reach:
     """The bytes that each of some threads touches through one operand."""
 
     touch: Touch
@@ -61,8 +63,8 @@ class Reach(NamedTuple):
 
     def among(self, threads: int) -> "Reach":
         """The same, for only those of its threads that are in a set."""
-        touch, address, size, own = self
-        return tuple.__new__(Reach, (touch, address, size, own & threads))
+        kept = self.threads & threads
+        return self if kept == self.threads else Reach(self.touch, self.address, self.size, kept)
 
     @property
     def shared(self) -> bool:
@@ -71,7 +73,8 @@ class Reach(NamedTuple):
         return base is not None and base.space is _SHARED
 
 
-class Event(NamedTuple):
+@dataclass(slots=True, eq=False, repr=False)
+class Event:
     """Some threads running one step.
 
     `epochs` gives, for each number, the threads whose last synchronisation it was: two threads in

@@ -63,7 +63,8 @@ def overlap(
     if a.table is b.table and not distance and _private(block, first, second):
         both = first.threads & second.threads
         return Overlap((lowest(both), lowest(both))) if both else _NONE
-    key = a.table, first[2:], b.table, second[2:], distance, forgiving
+    sizes, threads = (first.size, second.size), (first.threads, second.threads)
+    key = a.table, b.table, sizes, threads, distance, forgiving
     if key not in block.memo:
         block.memo[key] = _search(block, first, second, forgiving)
     found = block.memo[key]
@@ -73,7 +74,7 @@ def overlap(
 
 def apart(block: Block, first: Reach, second: Reach) -> bool:
     """A quick test, on a bit for each byte, that two accesses from one place do not meet."""
-    (start, bits), (other_start, other_bits) = _footprint(block, first), _footprint(block, second)
+    (start, bits), (other_start, other_bits) = footprint(block, first), footprint(block, second)
     if start < other_start:
         return not bits >> other_start - start & other_bits
     return not other_bits >> start - other_start & bits
@@ -84,11 +85,12 @@ def _private(block: Block, first: Reach, second: Reach) -> bool:
     both = Reach(
         first.touch, first.address, max(first.size, second.size), first.threads | second.threads
     )
-    return _footprint(block, both)[1].bit_count() == both.size * both.threads.bit_count()
+    return footprint(block, both)[1].bit_count() == both.size * both.threads.bit_count()
 
 
-def _footprint(block: Block, reach: Reach) -> tuple[int, int]:
-    _, (constant, table, _, _), size, threads = reach
+def footprint(block: Block, reach: Reach) -> tuple[int, int]:
+    """Where the known part of an access starts, and from there a bit for each byte it touches."""
+    (constant, table, _, _), size, threads = reach.address, reach.size, reach.threads
     low, high = (table.low, table.high) if table else (0, 0)
     if high - low + size > _WIDEST:
         return constant + low, -1
@@ -199,7 +201,7 @@ def somewhere_in(block: Block, first: Reach, second: Reach) -> Reach:
         start, stop = address.constant, address.constant + atom.most * factor + second.size
     if atom.murky or (atom.spread and not atom.data) or not first.threads or not 0 <= start < stop:
         return second
-    begins, bits = _footprint(block, first)
+    begins, bits = footprint(block, first)
     if (
         bits < 0
         or begins > start
@@ -207,7 +209,7 @@ def somewhere_in(block: Block, first: Reach, second: Reach) -> Reach:
         or ~(bits >> start - begins) & 2 ** (stop - start) - 1
     ):
         return second
-    return second._replace(address=Value(start, base=address.base))
+    return Reach(second.touch, Value(start, base=address.base), second.size, second.threads)
 
 
 def real_threads(block: Block, events: list[Event]) -> int:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import cache
 
 from ptxtool.ir import Name
 from ptxtool.isa import Match
+from ptxtool.memo import memo
 from ptxtool.passes.analysis.accesses import Touch, touches
 from ptxtool.passes.analysis.block.events import ANYTHING, UNFOLLOWED, Event, Reach, Split, Trace
 from ptxtool.passes.analysis.block.registers import Registers
@@ -21,7 +21,6 @@ _MATRICES = {"x1": 8, "x2": 16}
 """How many lanes give an address to `ldmatrix` and `stmatrix`, where not all do."""
 
 
-@cache
 def _orders(match: Match) -> int:
     """Whose earlier accesses an instruction may make a thread wait for."""
     names = traits(match)
@@ -29,6 +28,13 @@ def _orders(match: Match) -> int:
     if (waits and "cp*" not in names) or ("*barrier" in names and "arrive" not in match.flags):
         return _BLOCK
     return _WARP if "*convergent" in names else _NOTHING
+
+
+@memo
+def _recording(match: Match) -> tuple[list[tuple[str, int]], tuple[Touch, ...], int]:
+    """The operands that are recorded, each with its name; the accesses; and `_orders`."""
+    named = [(match.slots[at].name, at) for at in recorded_operands(match)]
+    return named, touches(match), _orders(match)
 
 
 class Recorder:
@@ -56,25 +62,26 @@ class Recorder:
         """Some threads run a step."""
         step = part.unit.steps[index]
         match, operands = step.match, step.operands
+        named, touched, orders = _recording(match)
         values = {}
-        for at in recorded_operands(match):
-            values[match.slots[at].name] = registers.value(operands[at])
+        for name, at in named:
+            values[name] = registers.value(operands[at])
         reaches: tuple[Reach, ...] = ()
         if index in part.addressed:
-            for touch in touches(match):
+            for touch in touched:
                 reaches += (self._reach(step, touch, registers, threads),)
-            if match.name == "st" and part.is_small and isinstance(operands[1], Name):
+            if match.name == "st" and part.is_small and type(operands[1]) is Name:
                 values["b"] = registers.value(operands[1]) if part.follows_data else UNFOLLOWED
         reads, writes = part.definitions.reads[index], part.definitions.writes[index]
-        fields = (
+        event = Event(
             match.name, step, threads, self.alive, reaches, values, splits, calls,
             self._epochs, self._warp_epoch, reads, writes, assumed, self._circles,
         )  # fmt: skip
-        self.trace.events.append(tuple.__new__(Event, fields))
-        if orders := _orders(match):
+        self.trace.events.append(event)
+        if orders:
             whole = self._block.whole_warps(threads)
             self._warp_epoch += 1
-            if circles := self._closed_circles(self.trace.events[-1]):
+            if circles := self._closed_circles(event):
                 self._circles += circles
             elif orders == _BLOCK or not self._block.warps_known:
                 gates = [each.address for each in reaches] or [values.get("a", ZERO)]
@@ -111,7 +118,7 @@ class Recorder:
             threads = threads & used if self._block.warps_known else 0
         if (base := address.base) and space is not base.space and space != "generic":
             address = address._replace(base=None)
-        return tuple.__new__(Reach, (touch, address, size, threads))
+        return Reach(touch, address, size, threads)
 
     def anything(self, step: Step, threads: int) -> None:
         """Some threads pass code that is not followed."""
@@ -134,6 +141,9 @@ class Recorder:
 
     def _new_epoch(self, threads: int) -> None:
         self._clock += 1
-        left = {number: others & ~threads for number, others in self._epochs.items()}
-        self._epochs = {number: others for number, others in left.items() if others & self.alive}
-        self._epochs[self._clock] = threads
+        epochs = {}
+        for number, others in self._epochs.items():
+            if others & ~threads & self.alive:
+                epochs[number] = others & ~threads
+        epochs[self._clock] = threads
+        self._epochs = epochs

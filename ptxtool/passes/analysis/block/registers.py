@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from ptxtool.ir import (
     Address,
@@ -19,6 +19,7 @@ from ptxtool.ir import (
     Vector,
 )
 from ptxtool.isa import Match, SpecialRegister
+from ptxtool.memo import memo
 from ptxtool.passes.analysis.addresses import signed
 from ptxtool.passes.analysis.block.algebra import Algebra
 from ptxtool.passes.analysis.block.operations import Operation, comparison, logic, operation
@@ -56,19 +57,19 @@ def _counting(threads: int, below: int, length: int) -> tuple[int, ...]:
     return tuple(each // below % length for each in range(threads))
 
 
-@cache
+@memo
 def _sets_predicates(match: Match) -> bool:
     type = match.slots[0].type
     return match.name == "elect" or (type is not None and type.bits == 1)
 
 
-@cache
+@memo
 def _width(match: Match) -> int:
     """How many bits of a constant an instruction reads."""
     return match.types[-1].bits if match.types and "wide" not in match.flags else 64
 
 
-@cache
+@memo
 def _ordinary(match: Match) -> tuple[Operation | None, int]:
     """An instruction's operation, if that is all there is to it, and its `_width`."""
     special = _sets_predicates(match) or stores_parameter(match) or match.name == "selp"
@@ -131,16 +132,16 @@ class Registers:
     def value(self, operand: Operand, bits: int = 64) -> Value:
         """What an operand holds."""
         if type(operand) is Name:
-            found = None if operand.selector else self.values.get(operand.name)
-            return found or self._first_read(operand)
+            return self.values.get(operand.outline) or self._first_read(operand)
         if type(operand) is Integer:
             return _constant(operand.value, bits)
         if type(operand) is Address:
-            start = self.value(operand.base)
-            if type(operand.offset) is not Integer or not operand.offset.value:
+            start, offset = self.values.get(operand.base.outline), operand.offset
+            start = start or self.value(operand.base)
+            if type(offset) is not Integer or not offset.value:
                 return start
             constant, table, terms, base = start
-            return value_of((constant + operand.offset.value, table, terms, base))
+            return value_of((constant + offset.value, table, terms, base))
         if type(operand) is Offset:
             return self._algebra.add(self.value(operand.base), self.value(operand.offset))
         if type(operand) is Element and (start := self.value(operand.base)).base:
@@ -209,12 +210,10 @@ class Registers:
         name = result.name if type(result) is Name and not result.selector else str(result)
         old, holders = self.predicates.get(name), self._holders.get(name, 0)
         self._holders[name] = holders | algebra.active
-        others = algebra.active if name in self._lasts and holders & ~algebra.active else None
-        for where in (guard, others):
-            if old is not None and where is not None:
-                new = algebra.either(
-                    algebra.both(where, new), algebra.both(algebra.negate(where), old)
-                )
+        if old is not None and guard is not None:
+            new = algebra.choose(guard, new, old)
+        if old is not None and name in self._lasts and holders & ~algebra.active:
+            new = algebra.choose(algebra.active, new, old)
         self.predicates[name] = new
 
     def compute(self, step: Step, writes: Sequence[str]) -> None:
@@ -223,13 +222,17 @@ class Registers:
         guard = self.predicate(step.guard) if step.guard else None
         (run, bits), result = _ordinary(match), operands[0]
         plain = type(result) is Name and not result.selector and len(writes) == 1
+        if plain and match.name == "setp" and len(operands) == 3 and writes[0] not in values:
+            left, right = self.value(operands[1], bits), self.value(operands[2], bits)
+            self._assign_predicate(result, comparison(self._algebra, match, left, right), guard)
+            return
         if not (run and plain) or (self.passed and match.name == "ld"):
             self._compute_any(step, writes, guard)
             return
         sources = []
         for each in operands[1:]:
-            if type(each) is Name and not each.selector:
-                sources.append(values.get(each.name) or self._first_read(each))
+            if type(each) is Name:
+                sources.append(values.get(each.outline) or self._first_read(each))
             elif type(each) is Integer:
                 sources.append(_constant(each.value, bits))
             elif type(each) is Vector and match.name == "mov":

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from functools import cache, cached_property
+from collections.abc import Iterable
+from functools import cache
 from heapq import heappop, heappush
-from itertools import accumulate
+from itertools import accumulate, repeat
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from ptxtool.ir import Integer
-from ptxtool.isa import Match, Shape
+from ptxtool.ir import Integer, Name
+from ptxtool.isa import Effect, Match, Shape
+from ptxtool.memo import lazy, memo
 from ptxtool.passes.analysis import TooComplex
 from ptxtool.passes.analysis.accesses import is_plainly_shared
 from ptxtool.passes.analysis.block.operations import STRONG
@@ -28,12 +30,13 @@ _PLAIN = ("ld", "st", "atom", "red")
 _SMALL = 300
 """In a routine of at most this many steps, stored values and loaded indices are followed too."""
 _SEARCH = 256
+_PURE = Effect.NONE
 
 Detail: TypeAlias = Literal["plain", "data", "accesses"]
 """What a trace has besides: nothing, the values that are stored, or every access to memory."""
 
 
-@cache
+@memo
 def recorded_operands(match: Match) -> tuple[int, ...]:
     """The operands, other than the addresses of accesses, whose values a trace records."""
     names = _OPERANDS | {"a", "b"} if "*barrier" in traits(match) else _OPERANDS
@@ -55,15 +58,22 @@ def _inputs(match: Match, addressed: bool, follows_data: bool) -> tuple[bool, tu
     return whole or match.name == "call", positions
 
 
-@cache
+@memo
 def _always_recorded(match: Match) -> bool:
     polls = match.name == "ld" and not STRONG.isdisjoint(match.flags)
     return polls or not _RECORDED.isdisjoint(traits(match))
 
 
-@cache
+@memo
 def _loads_data(match: Match) -> bool:
     return match.name in _PLAIN and "*param" not in traits(match)
+
+
+def slice_of(unit: Analyses, detail: Detail) -> Slice:
+    """A routine's slice, made once. Raises `TooComplex`."""
+    if detail not in unit.slices:
+        unit.slices[detail] = Slice(unit, detail)
+    return unit.slices[detail]
 
 
 class Slice:
@@ -87,7 +97,7 @@ class Slice:
         recorded |= self.addressed | self._in_flight_uses()
         recorded |= {at for at, step in unit.instructions("call") if self._is_eventful(step)}
         recorded = {at for at in recorded if self.flow.block_of[at] >= 0}
-        computed = self._closure(recorded)
+        computed = self._closure(recorded) if recorded or not unit.function.kernel else set()
         self.plans: list[list[tuple[int, bool, bool]]] = [[] for _ in self.flow.blocks]
         plans, block_of = self.plans, self.flow.block_of
         for at in sorted(recorded | computed):
@@ -162,22 +172,23 @@ class Slice:
                 names.update(step.operands[position].names)
             if step.guard:
                 names.update(step.guard.names)
-        blocks = {block_of[at] for at in recorded}
-        blocks.update(block for block in range(flow.exit) if block not in flow.post_dominator)
+        endless = set(range(flow.exit)).difference(flow.post_dominator)
+        blocks = endless.union(map(block_of.__getitem__, recorded))
         computed: set[int] = set()
         seen_names, seen_blocks = set(names), set(blocks)
         pending_names, pending_blocks = list(names), list(blocks)
         while pending_names or pending_blocks:
+            needed: Iterable[int]
             if pending_names:
-                needed = writers.get(pending_names.pop(), [])
-                if len(needed) > 1 or (needed and needed[0] in computed):
-                    needed = [at for at in needed if at not in computed]
-                computed.update(needed)
+                needed = set[int]().union(*map(writers.get, pending_names, repeat(()))) - computed
+                pending_names = []
+                computed |= needed
             else:
-                block = pending_blocks.pop()
-                branches = controls[block] + [block] * (block not in flow.post_dominator)
-                self.branches.update(branches)
-                needed = [flow.blocks[branch][-1] for branch in branches]
+                branches = set[int]().union(*map(controls.__getitem__, pending_blocks))
+                branches = (branches | endless) - self.branches
+                self.branches |= branches
+                needed, pending_blocks = [flow.blocks[branch][-1] for branch in branches], []
+                endless = set()
             for at in needed:
                 for name in reads[at]:
                     if name not in seen_names:
@@ -203,7 +214,7 @@ class Slice:
                 raise TooComplex
         return controls
 
-    @cached_property
+    @lazy
     def _ordering(self) -> list[list[int]]:
         """Running totals of the steps that order memory: all, and those in a loop."""
         flow, counts = self.flow, [[0] * (self.flow.exit + 1) for _ in range(2)]
@@ -216,6 +227,11 @@ class Slice:
     def orders_memory(self, first: int, stop: int, looped: bool = False) -> bool:
         """Whether a stretch of blocks may synchronise; if `looped`, within a loop."""
         return self._ordering[looped][stop] > self._ordering[looped][first]
+
+    def begins_by_reading(self, names: set[Name]) -> bool:
+        """Whether every thread computes something from one of these before the first branch."""
+        steps = [self.unit.steps[at] for at, _, computed in self.plans[0] if computed]
+        return any(each.operands[-1] in names for each in steps if each.match.name == "mov")
 
     def flags_set(self, first: int, stop: int) -> set[str]:
         """The registers that a short stretch of blocks sets, and that only ever get constants."""
@@ -279,8 +295,9 @@ class Slice:
                 return True
             if len(flow.successors[block]) != 1:
                 return False
-            if any(steps[at].match.effects for at in flow.blocks[block][:-1]):
-                return False
+            for at in flow.blocks[block][:-1]:
+                if steps[at].match.effects is not _PURE:
+                    return False
             if last.match.effects and last.match.name != "bra":
                 return last.match.name == "exit" or (
                     last.match.name == "ret" and self.unit.function.kernel

@@ -20,7 +20,7 @@ from ptxtool.passes.analysis.block.frame import MOST_SPLITS, Frame
 from ptxtool.passes.analysis.block.recorder import Recorder
 from ptxtool.passes.analysis.block.registers import Launch, Registers
 from ptxtool.passes.analysis.block.shape import block_for
-from ptxtool.passes.analysis.block.slices import Detail, Slice
+from ptxtool.passes.analysis.block.slices import Detail, Slice, slice_of
 from ptxtool.passes.analysis.block.values import Block, unknown
 from ptxtool.passes.analysis.definitions import call_parts
 from ptxtool.passes.program import Step
@@ -35,6 +35,7 @@ _ROUNDS = 3
 _LONG_ROUND = 400
 _DEEPEST_CALL = 12
 _SMALL_CALLEE = 60
+_SIZES = {Name("%ntid", axis) for axis in "xyz"}
 
 
 def traces(kernel: Analyses, detail: Detail) -> list[Trace]:
@@ -60,6 +61,14 @@ def traces(kernel: Analyses, detail: Detail) -> list[Trace]:
     return found
 
 
+def is_surely_guessed(kernel: Analyses) -> bool:
+    """Whether it is plain, with no trace made, that each would rest on a guess of the block."""
+    block = block_for(kernel)
+    return not block.exact and (
+        not block.warps_known or slice_of(kernel, "plain").begins_by_reading(_SIZES)
+    )
+
+
 class _Walk:
     """Makes one trace."""
 
@@ -75,12 +84,11 @@ class _Walk:
 
     def run(self, kernel: Analyses) -> None:
         """Follow every thread to its end. Raises `TooComplex`."""
-        self._follow(self._frame(kernel, ()), self._block.all)
+        if slice_of(kernel, self._detail).size:
+            self._follow(self._frame(kernel, ()), self._block.all)
 
     def _frame(self, unit: Analyses, calls: tuple[Step, ...]) -> Frame:
-        if self._detail not in unit.slices:
-            unit.slices[self._detail] = Slice(unit, self._detail)
-        part = unit.slices[self._detail]
+        part = slice_of(unit, self._detail)
         if part not in self._entered:
             self._entered.add(part)
             allowance = (8 + len(self._block.warps) // 2) * (part.size + part.flow.exit)
@@ -220,11 +228,14 @@ class _Walk:
     def _leave(self, frame: Frame, at: int, threads: int) -> None:
         flow = frame.flow
         targets, last = flow.successors[at], frame.part.unit.steps[flow.blocks[at][-1]]
-        ways = [(threads, targets[0])]
         header = flow.loop[at]
         if header is not None and self._is_overdue(frame, header, _ROUNDS + 3):
             self._abandon(last, threads)
             return
+        if len(targets) == 1 and targets[0] != flow.exit:
+            frame.send(at, targets[0], threads)
+            return
+        ways = [(threads, targets[0])]
         forks = len(targets) > 1 and targets.count(targets[0]) < len(targets)
         if forks and at not in frame.part.branches:
             frame.send(at, flow.post_dominator[at], threads)
@@ -248,6 +259,8 @@ class _Walk:
     def _is_overdue(self, frame: Frame, header: int, least: int) -> bool:
         """Whether a loop has had its rounds, and its share of the work."""
         rounds, since = frame.rounds.setdefault(header, (0, self._block.work))
+        if rounds < least - 3:
+            return False
         share = self._spare // 4 if self._block.work < self._spare else 0
         spent = self._block.work - since
         long = spent > self._spare and spent > _LONG_ROUND

@@ -18,11 +18,11 @@ def check_debug(
     labels: dict[str, ir.Node] = {}
     strings = {".debug_str"}
     for statement in module.statements:
-        if isinstance(statement, ir.File):
+        if type(statement) is ir.File:
             yield from _once(files.setdefault(statement.index, statement), statement, "file number")
             if statement.details:
                 yield from header.require("a `.file` with a time and size", statement.span)
-        elif isinstance(statement, ir.Section):
+        elif type(statement) is ir.Section:
             for item in statement.body:
                 if type(item) is ir.Data:
                     yield from _data(item, header)
@@ -30,7 +30,7 @@ def check_debug(
                     yield from _once(labels.setdefault(item.name, item), item, "label")
                     yield from header.require("a label in a section", item.span)
                     strings.update([item.name] if statement.name == ".debug_str" else [])
-    locs = [each for body in inner.values() for each in body if isinstance(each, ir.Loc)]
+    locs = [each for body in inner.values() for each in body if type(each) is ir.Loc]
     yield from _inlined(locs, None if module.unread else strings, header)
 
 

@@ -83,6 +83,8 @@ def raise_version(version: Version) -> str:
 
 def once_each(found: list[Diagnostic]) -> list[Diagnostic]:
     """The findings, with each lacking feature reported at its first use only, and counted."""
+    if not found:
+        return found
     counts = Counter(each.message for each in found if each.rule in (NEEDS_TARGET, NEEDS_VERSION))
     kept = []
     for each in found:

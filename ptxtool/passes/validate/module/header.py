@@ -19,9 +19,9 @@ def check_header(
     module: ir.Module, archs: Sequence[Target], inner: Mapping[ir.Function, list[ir.Node]]
 ) -> Iterator[Diagnostic]:
     """The header's errors. A version or target that is not known is the only one reported."""
-    statements = [each for each in module.statements if not isinstance(each, ir.Comment)]
-    versions = [each for each in statements if isinstance(each, ir.VersionDirective)]
-    targets = [each for each in statements if isinstance(each, ir.TargetDirective)]
+    statements = [each for each in module.statements if type(each) is not ir.Comment]
+    versions = [each for each in statements if type(each) is ir.VersionDirective]
+    targets = [each for each in statements if type(each) is ir.TargetDirective]
     if not (versions and targets):
         if module.unread.isdisjoint((EVERYTHING, ".target" if versions else ".version")):
             yield _missing(module, statements, versions)
@@ -30,7 +30,7 @@ def check_header(
     if version not in VERSIONS:
         yield _unknown_version(versions[0])
         return
-    targets += [s for body in inner.values() for s in body if isinstance(s, ir.TargetDirective)]
+    targets += [s for body in inner.values() for s in body if type(s) is ir.TargetDirective]
     if unknown := [found for each in targets for found in _unknown_names(each)]:
         yield unknown[0]
         return
@@ -39,17 +39,18 @@ def check_header(
         yield Diagnostic(rules.HEADER, targets[0].span, message, "write `.target sm_80, ...`")
         return
     yield from _order(statements)
-    named = [(t, _word(s, name)) for s in targets for name in s.names if (t := Target.named(name))]
-    newest, span = max(named, key=lambda each: each[0].least_version)
+    named = [(t, s, name) for s in targets for name in s.names if (t := Target.named(name))]
+    newest, directive, name = max(named, key=lambda each: each[0].least_version)
     if version < newest.least_version:
-        yield _too_old(versions[0], newest, span)
+        yield _too_old(versions[0], newest, _word(directive, name))
     header = Header(max(version, newest.least_version), target)
     yield from _options(module, targets, header)
     for statement in statements:
-        if isinstance(statement, ir.AddressSize):
+        if type(statement) is ir.AddressSize:
             yield from _address_size(statement, header)
+    last, directive, name = named[-1]
     for arch in dict.fromkeys(archs):
-        yield from _arch(*named[-1], arch)
+        yield from _arch(last, _word(directive, name), arch)
 
 
 def _word(directive: ir.Node, word: str) -> Span:

@@ -62,8 +62,9 @@ class _Table:
         self._has_ranges, self._special = False, register_names()
         self.constants: list[Variable] = []
         self.independent_textures = any(
-            isinstance(each, ir.TargetDirective) and "texmode_independent" in each.names
+            "texmode_independent" in each.names
             for each in module.statements
+            if type(each) is ir.TargetDirective
         )
 
     def lookup(self, name: str) -> _Symbol | None:

@@ -1,6 +1,5 @@
 """What one variable or parameter may be, wherever it is declared."""
 
-from collections.abc import Iterator
 from enum import IntEnum, auto
 from operator import attrgetter
 
@@ -18,6 +17,8 @@ _declared_as = attrgetter(
 """With its initialiser, all that decides whether a declaration has a fault."""
 _FAULTLESS: set[object] = set()
 _MOST_REMEMBERED = 10_000
+_SIMPLE = (type(None), Integer)
+"""The initialisers of which nothing matters but their type."""
 
 
 class Place(IntEnum):
@@ -56,18 +57,19 @@ def is_open(variable: Variable) -> bool:
 def check_variable(variable: Variable, place: Place, header: Header) -> list[Diagnostic]:
     """The declaration's first error, or else what it needs of the header."""
     value = variable.initialiser
-    if value and type(value) is not Integer:
-        return list(_faults(variable, place, header))
-    sort = _declared_as(variable), value is None, place, header
+    sort = _declared_as(variable), type(value), place
     if sort in _FAULTLESS:
         return []
-    found = list(_faults(variable, place, header))
-    if not found and len(_FAULTLESS) < _MOST_REMEMBERED:
+    if fault := _fault(variable, place):
+        return [fault]
+    found = list(check_initialiser(variable, header)) if value else []
+    features = [f"`.{each}`" for each in _features(variable) if each]
+    if not (found or features) and type(value) in _SIMPLE and len(_FAULTLESS) < _MOST_REMEMBERED:
         _FAULTLESS.add(sort)
-    return found
+    return found + [each for one in features for each in header.require(one, variable.span)]
 
 
-def _faults(variable: Variable, place: Place, header: Header) -> Iterator[Diagnostic]:
+def _fault(variable: Variable, place: Place) -> Diagnostic | None:
     checks = (
         (rules.STATE_SPACE, _space),
         (rules.VARIABLE_TYPE, _type),
@@ -77,17 +79,18 @@ def _faults(variable: Variable, place: Place, header: Header) -> Iterator[Diagno
     )
     for rule, check in checks:
         if problem := check(variable, place):
-            yield Diagnostic(rule, variable.span, *problem)
-            return
-    yield from check_initialiser(variable, header)
-    for feature in (
+            return Diagnostic(rule, variable.span, *problem)
+    return None
+
+
+def _features(variable: Variable) -> tuple[object, ...]:
+    """The words of a declaration that not every header allows."""
+    return (
         variable.type.name in ("b128", "f16x2") and variable.type.name,
-        variable.linkage,
+        variable.linkage in ("common", "weak") and variable.linkage,
         variable.managed and "managed",
         variable.unified and "unified",
-    ):
-        if feature:
-            yield from header.require(f"`.{feature}`", variable.span)
+    )
 
 
 def _space(variable: Variable, place: Place) -> _Problem | None:
