@@ -1,12 +1,14 @@
 """Reads on in each of the grammar's three lists of statements."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from ptxtool import ir
 from ptxtool.diagnostics import Source, Span
+from ptxtool.memo import memo
 from ptxtool.parser.lexer import starts_line
 from ptxtool.parser.runs import declarations
 from ptxtool.parser.runs.words import NAME, NUMBER, WORDS, Parts, UnsureError
@@ -51,6 +53,11 @@ def _position(text: str) -> tuple[int, int, int]:
         raise UnsureError
     file, line, column = map(declarations.decimal, numbers)
     return file, line, column
+
+
+@memo
+def _matcher(pattern: str) -> Callable[[str, int], re.Match[str] | None]:
+    return re.compile(pattern).match
 
 
 class Runs:
@@ -177,16 +184,17 @@ class Runs:
 
     def _nodes(self, position: int, statements: list[ir.Statement], idle: str, *kinds: int) -> int:
         """Statements of some kinds. `idle` is the pattern of what a lean reading passes over."""
-        text = self.source.text
-        with suppress(UnsureError):
-            while True:
-                if self._lean and (found := re.compile(idle).match(text, position)):
-                    position = found.end()
-                if not ((found := _other(text, position)) and (kind := found.lastindex) in kinds):
-                    break
+        text, pass_over = self.source.text, _matcher(idle)
+        while True:
+            if self._lean and (found := pass_over(text, position)):
+                position = found.end()
+            if not ((found := _other(text, position)) and (kind := found.lastindex) in kinds):
+                return position
+            try:
                 statements.append(self._node(found, kind, end := found.end()))
-                position = end
-        return position
+            except UnsureError:
+                return position
+            position = end
 
     def contents(self, position: int, statements: list[ir.Statement]) -> int:
         """The labels and plain data of a section."""

@@ -1,6 +1,7 @@
 """Spellings, operands and whole instructions, each read once and shared among files."""
 
 import re
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Any
 
@@ -44,7 +45,7 @@ class Operands:
         """An operand, perhaps with blanks around it."""
         if operand := self.known.get(text):
             return operand
-        if text[:1] not in "[{ " and _is_name(text):
+        if text[:1] not in "[{ 0" and _is_name(text):
             if text in NOT_NAMES or (self.placeholders and text[0] == "$"):
                 raise UnsureError
             operand = ir.Name(text)
@@ -54,6 +55,13 @@ class Operands:
             operand = self._read(text)
         self.known[text] = operand
         return operand
+
+    def each_of(self, texts: Iterable[str]) -> tuple[ir.Operand, ...]:
+        """Several operands."""
+        operands = []
+        for text in texts:
+            operands.append(self.known.get(text) or self.of(text))
+        return tuple(operands)
 
     def name(self, text: str) -> ir.Name:
         """A name with no selector."""
@@ -141,8 +149,22 @@ class Words:
         if not (begun := self._heads.get(head)):
             return None
         spelling, guard, blanks = begun
+        known, read = self.operands.known, self.operands
         try:
-            operands = self._listed(rest, ", ") if rest else ()
+            texts = _operand_texts(rest, ", ") if "{" in rest else rest.split(", ")
+            operands: tuple[ir.Operand, ...]
+            if len(texts) == 3:  # Spelt out, because a loop takes twice as long.
+                d, a, b = texts
+                operands = (
+                    known.get(d) or read.of(d),
+                    known.get(a) or read.of(a),
+                    known.get(b) or read.of(b),
+                )
+            elif len(texts) == 2:
+                d, a = texts
+                operands = known.get(d) or read.of(d), known.get(a) or read.of(a)
+            else:
+                operands = self.operands.each_of(texts) if rest else ()
         except UnsureError:
             return None
         parts = self.instructions[piece] = spelling, operands, guard, blanks
@@ -165,7 +187,8 @@ class Words:
             head = piece[: -len(rest) - 1] if rest else piece
             self._heads[head] = spelling, guard, blanks
             rest = rest.strip(" ").replace(", ", ",")
-            operands = self._listed(rest, ",") if rest else ()
+            texts = _operand_texts(rest, ",") if "{" in rest else rest and rest.split(",")
+            operands = self.operands.each_of(texts)
         parts = self.instructions[piece] = spelling, operands, guard, blanks
         return parts
 
@@ -176,12 +199,6 @@ class Words:
             raise UnsureError
         self._spellings[text] = text
         return text
-
-    def _listed(self, text: str, comma: str) -> tuple[ir.Operand, ...]:
-        known, operands = self.operands.known, []
-        for each in _operand_texts(text, comma) if "{" in text else text.split(comma):
-            operands.append(known.get(each) or self.operands.of(each))
-        return tuple(operands)
 
     def _call(self, text: str) -> tuple[ir.Operand, ...]:
         pattern = r"(?:\(([^()]*+)\) *+,)?+([^(),]++)(?:, *+\(([^()]*+)\) *+)?+(?:,([^(),]++))?"

@@ -97,11 +97,8 @@ def _is_aligned_parameter(function: Analyses, access: Access, needed: int) -> bo
 def _by_thread(trace: "Trace", event: "Event") -> Iterator[Finding]:
     """Addresses that are wrong for one thread, or too close together to be right for two."""
     for reach in event.reaches:
-        address, needed = (
-            reach.address,
-            reach.size if event.name == "cp.async" else reach.touch.align,
-        )
-        table, members = address.table, trace.block.members(reach.threads)
+        address, members = reach.address, trace.block.members(reach.threads)
+        table, needed = address.table, reach.size if event.name == "cp.async" else reach.touch.align
         if not members or not address.settled or needed == 1:
             continue
         start = 0 if address.base and not address.terms else address.at(members[0])

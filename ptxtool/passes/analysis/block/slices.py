@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 from heapq import heappop, heappush
-from itertools import accumulate, repeat
+from itertools import accumulate, chain, repeat
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from ptxtool.ir import Integer, Name
@@ -30,6 +30,7 @@ _PLAIN = ("ld", "st", "atom", "red")
 _SMALL = 300
 """In a routine of at most this many steps, stored values and loaded indices are followed too."""
 _SEARCH = 256
+_joined = chain.from_iterable
 _PURE = Effect.NONE
 
 Detail: TypeAlias = Literal["plain", "data", "accesses"]
@@ -180,11 +181,11 @@ class Slice:
         while pending_names or pending_blocks:
             needed: Iterable[int]
             if pending_names:
-                needed = set[int]().union(*map(writers.get, pending_names, repeat(()))) - computed
+                needed = set(_joined(map(writers.get, pending_names, repeat(())))) - computed
                 pending_names = []
                 computed |= needed
             else:
-                branches = set[int]().union(*map(controls.__getitem__, pending_blocks))
+                branches = set(_joined(map(controls.__getitem__, pending_blocks)))
                 branches = (branches | endless) - self.branches
                 self.branches |= branches
                 needed, pending_blocks = [flow.blocks[branch][-1] for branch in branches], []
