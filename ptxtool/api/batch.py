@@ -20,7 +20,7 @@ _FILE_COST = 2_000
 """What opening and setting up for a file costs, in bytes of PTX."""
 _WORTH_A_POOL = 1_000_000
 """The least work, beside the largest file, that repays starting processes."""
-_CHUNK, _CHUNK_IN_A_POOL = 1_000_000, 250_000
+_CHUNK = 200_000
 """How much is checked together, stage by stage."""
 _MOST_GARBAGE = 1_000_000
 """With the collector off, how many objects may pile up between chunks."""
@@ -158,13 +158,13 @@ def _is_stream(task: Task) -> bool:
     return task.data is None and not os.path.isfile(task.name)
 
 
-def _chunks(tasks: dict[int, Task], costs: dict[int, int], most: int) -> Iterator[dict[int, Task]]:
+def _chunks(tasks: dict[int, Task], costs: dict[int, int]) -> Iterator[dict[int, Task]]:
     """The tasks in handfuls of about equal work, the largest first."""
     chunk, size = {}, 0
     for index in sorted(tasks, key=lambda index: -costs[index]):
         chunk[index] = tasks[index]
         size += costs[index]
-        if size >= most:
+        if size >= _CHUNK:
             yield chunk
             chunk, size = {}, 0
     if chunk:
@@ -184,14 +184,13 @@ def check_all(tasks: Sequence[Task], progress: Progress | None = None) -> list[O
     if cores() > 1 and sum(costs.values()) - max(costs.values(), default=0) >= _WORTH_A_POOL:
         from ptxtool.api.workers import spread
 
-        calls = [(chunk, version) for chunk in _chunks(left, costs, _CHUNK_IN_A_POOL)]
-        for outcomes in spread(_attempt_each, calls):
+        for outcomes in spread(_attempt_each, [(chunk, version) for chunk in _chunks(left, costs)]):
             done |= outcomes or {}
             if progress:
                 progress(len(done), len(tasks))
     left = {index: task for index, task in enumerate(tasks) if index not in done}
     # A stream's size is not known, so it goes alone.
-    for chunk in _chunks(left, dict.fromkeys(left, _CHUNK) | costs, _CHUNK):
+    for chunk in _chunks(left, dict.fromkeys(left, _CHUNK) | costs):
         done |= _attempt_each(chunk, version)
         if progress:
             progress(len(done), len(tasks))

@@ -243,7 +243,7 @@ def spy(content, options):
         if content.name == sys.argv[-1]:
             os._exit(9)
     return real(content, options)
-batch.checking, batch.cores, batch._WORTH_A_POOL, batch._CHUNK_IN_A_POOL = spy, lambda: 2, 0, 5000
+batch.checking, batch.cores, batch._WORTH_A_POOL, batch._CHUNK = spy, lambda: 2, 0, 5000
 main()
 """
 

@@ -129,6 +129,7 @@ class Words:
 
     def __init__(self, placeholders: bool) -> None:
         self.operands = Operands(placeholders)
+        self._operand = self.operands.of
         self.instructions: dict[str, Parts] = {}
         """By their piece, because templated code repeats many."""
         self._heads: dict[str, tuple[str, Any, int]] = {}
@@ -149,20 +150,16 @@ class Words:
         if not (begun := self._heads.get(head)):
             return None
         spelling, guard, blanks = begun
-        known, read = self.operands.known, self.operands
+        known, of = self.operands.known, self._operand
         try:
             texts = _operand_texts(rest, ", ") if "{" in rest else rest.split(", ")
             operands: tuple[ir.Operand, ...]
             if len(texts) == 3:  # Spelt out, because a loop takes twice as long.
                 d, a, b = texts
-                operands = (
-                    known.get(d) or read.of(d),
-                    known.get(a) or read.of(a),
-                    known.get(b) or read.of(b),
-                )
+                operands = known.get(d) or of(d), known.get(a) or of(a), known.get(b) or of(b)
             elif len(texts) == 2:
                 d, a = texts
-                operands = known.get(d) or read.of(d), known.get(a) or read.of(a)
+                operands = known.get(d) or of(d), known.get(a) or of(a)
             else:
                 operands = self.operands.each_of(texts) if rest else ()
         except UnsureError:
