@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from ptxtool.cli import group
+from ptxtool.cli.group import group
 from ptxtool.toolchain.ptxas import find_ptxas
 
 

@@ -14,6 +14,7 @@ from ptxtool.api.build.result import Build
 from ptxtool.api.config import Configs
 from ptxtool.cli import common
 from ptxtool.cli.build_report import REPORTS
+from ptxtool.cli.options import ARCH, CONFIG, DEFINES, FILE
 from ptxtool.cli.progress import progress_bar
 from ptxtool.diagnostics import PtxError
 from ptxtool.ir import Target
@@ -22,18 +23,18 @@ from ptxtool.toolchain.files import write_together
 
 
 @click.command("build")
-@click.argument("files", nargs=-1, required=True, type=common.FILE, metavar="FILE...")
+@click.argument("files", nargs=-1, required=True, type=FILE, metavar="FILE...")
 @click.option(
     "--arch",
     "archs",
-    type=common.ARCH,
+    type=ARCH,
     multiple=True,
     help="The GPU to build for. Repeatable.  [default: the file's .target]",
 )
 @click.option(
     "-o",
     "--output",
-    type=common.FILE,
+    type=FILE,
     help="A cubin, a .fatbin or a folder.  [default: named after the first FILE]",
 )
 @click.option("-c", "relocatable", is_flag=True, help="Make relocatable code, to link later.")
@@ -74,10 +75,10 @@ from ptxtool.toolchain.files import write_together
 @click.option("--no-spills/--allow-spills", default=None, help="Fail if a kernel spills.")
 @click.option(
     "--baseline",
-    type=common.FILE,
+    type=FILE,
     help="Show what differs from this, and fail on what is worse.",
 )
-@click.option("--save-baseline", type=common.FILE, help="Record the kernels' resources here.")
+@click.option("--save-baseline", type=FILE, help="Record the kernels' resources here.")
 @click.option(
     "--format",
     "form",
@@ -85,8 +86,8 @@ from ptxtool.toolchain.files import write_together
     default="full",
     help="How to print the report.  [default: full]",
 )
-@common.DEFINES
-@common.CONFIG
+@DEFINES
+@CONFIG
 def command(
     files: tuple[str, ...],
     archs: tuple[Target, ...],

@@ -1,4 +1,4 @@
-"""What the commands share: options, input and output, and how failures end."""
+"""What the commands share: input and output, and how failures end."""
 
 from __future__ import annotations
 
@@ -6,84 +6,16 @@ import errno
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
-
-import click
 
 from ptxtool.api import UsageError
-from ptxtool.api.config import Configs
 from ptxtool.api.load import Content, read, read_stream
 from ptxtool.api.records import Record
-from ptxtool.api.rules import all_rules
-from ptxtool.api.targets import target_named
 from ptxtool.cli.text import inert, printable, printable_lines
-from ptxtool.diagnostics import Diagnostic, PtxError, Severity
-from ptxtool.ir import BUILDABLE, Target
+from ptxtool.diagnostics import Diagnostic, PtxError
 from ptxtool.toolchain import ToolError
-
-if TYPE_CHECKING:
-    from click.shell_completion import CompletionItem
 
 _WRITE_FAILURES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
 """The path was fine and the work failed, which is exit status 1."""
-
-
-class _ArchType(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "arch"
-
-    def convert(self, value: Any, param: object, ctx: object) -> Target:
-        return target_named(value)
-
-    def shell_complete(self, ctx: object, param: object, incomplete: str) -> list[CompletionItem]:
-        from click.shell_completion import CompletionItem
-
-        return [CompletionItem(str(t)) for t in BUILDABLE if str(t).startswith(incomplete)]
-
-
-ARCH = _ArchType()
-"""The type of `--arch`: gives a `Target`."""
-
-FILE = click.Path(allow_dash=True, readable=False)
-"""The type of a path or `-`: gives a `str`, for `read_input` or `write_output`."""
-
-
-def _defines(ctx: object, param: object, values: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
-    pairs = [value.partition("=") for value in values]
-    for name, equals, value in pairs:
-        if not (name.isidentifier() and equals):
-            raise UsageError(f"`-D` takes NAME=VALUE, not `{name}{equals}{value}`")
-    return tuple((name, value) for name, _, value in pairs)
-
-
-DEFINES = click.option(
-    "-D",
-    "defines",
-    multiple=True,
-    metavar="NAME=VALUE",
-    callback=_defines,
-    help="Give a constant of a Python kernel its value. Repeatable.",
-)
-"""Gives `defines`, for `Content`."""
-
-CONFIG = click.option(
-    "--config",
-    "configs",
-    type=FILE,
-    callback=lambda ctx, param, path: Configs(path),
-    help="Take settings from this file, not the nearest.",
-)
-"""Gives `configs`."""
-
-FORCE_EXCLUDE = click.option(
-    "--force-exclude", is_flag=True, help="Leave out excluded files even when they are named."
-)
-
-
-def complete_rule(ctx: object, param: object, incomplete: str) -> list[str]:
-    """Complete the last of a comma-separated list of rules."""
-    head, comma, last = incomplete.rpartition(",")
-    words = [*Severity, *(word for rule in all_rules() for word in (rule.code, rule.name))]
-    return [f"{head}{comma}{word}" for word in words if word.startswith(last)]
 
 
 def read_input(path: str) -> Content:
@@ -148,8 +80,6 @@ def failures_reported() -> Iterator[None]:
     except PtxError as error:
         show_diagnostics(error.diagnostics)
         sys.exit(1)
-    except click.UsageError as error:  # It quotes what may be a file's name.
-        raise click.UsageError(printable_lines(error.format_message()), error.ctx) from None
     except BrokenPipeError:
         sys.exit(1)
     except (ToolError, UsageError, OSError) as error:

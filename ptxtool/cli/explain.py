@@ -7,7 +7,8 @@ import click
 
 from ptxtool.api import UsageError
 from ptxtool.api.load import LANGUAGES
-from ptxtool.cli.common import ARCH, read_input
+from ptxtool.cli.common import read_input
+from ptxtool.cli.options import ARCH
 from ptxtool.cli.text import printable
 from ptxtool.ir import Target
 

@@ -12,17 +12,18 @@ from ptxtool.api.config import Configs
 from ptxtool.api.discovery import find_files
 from ptxtool.api.fmt import Formatted, format_file
 from ptxtool.cli import common
+from ptxtool.cli.options import CONFIG, FILE, FORCE_EXCLUDE
 from ptxtool.cli.progress import progress_bar
 from ptxtool.cli.text import printable
 from ptxtool.diagnostics import PtxError, plural
 
 
 @click.command("fmt")
-@click.argument("paths", nargs=-1, type=common.FILE, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, type=FILE, metavar="[PATH]...")
 @click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a file would change.")
 @click.option("--diff", is_flag=True, help="As --check, and print each change as a diff.")
-@common.CONFIG
-@common.FORCE_EXCLUDE
+@CONFIG
+@FORCE_EXCLUDE
 def command(
     paths: tuple[str, ...], check: bool, diff: bool, configs: Configs, force_exclude: bool
 ) -> None:

@@ -2,7 +2,8 @@
 
 import click
 
-from ptxtool.cli.common import FILE, read_input, write_output
+from ptxtool.cli.common import read_input, write_output
+from ptxtool.cli.options import FILE
 
 
 @click.command("lift")

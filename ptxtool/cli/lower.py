@@ -12,7 +12,8 @@ import click
 
 from ptxtool.api import UsageError
 from ptxtool.api.load import is_llvm
-from ptxtool.cli.common import ARCH, DEFINES, FILE, read_input, write_output
+from ptxtool.cli.common import read_input, write_output
+from ptxtool.cli.options import ARCH, DEFINES, FILE
 from ptxtool.cli.text import printable
 from ptxtool.diagnostics import plural
 from ptxtool.ir import Target

@@ -16,7 +16,8 @@ import click
 
 from ptxtool.api import UsageError
 from ptxtool.cli import common
-from ptxtool.cli.common import FILE, log, write_output
+from ptxtool.cli.common import log, write_output
+from ptxtool.cli.options import DEFINES, FILE
 from ptxtool.cli.text import printable
 from ptxtool.diagnostics import plural
 from ptxtool.emulator import MAX_STEPS
@@ -65,7 +66,7 @@ _SIZE = _SizeType()
     metavar="N",
     help=f"The most instructions that an emulated thread may run; {MAX_STEPS} by default.",
 )
-@common.DEFINES
+@DEFINES
 def command(
     file: str,
     texts: tuple[str, ...],

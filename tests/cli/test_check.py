@@ -264,5 +264,31 @@ def test_a_clean_check_imports_nothing_heavy(lay, good):
     command = [sys.executable, "-X", "importtime", "-m", "ptxtool", "check", "k.ptx"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip().split(".")[0] for line in log.splitlines()}
-    assert "click" in imported
-    assert not imported & {"numpy", "llvmlite", "cuda", "rich", "pathspec", "multiprocessing"}
+    assert "ptxtool" in imported
+    heavy = {"click", "numpy", "llvmlite", "cuda", "rich", "pathspec", "multiprocessing"}
+    assert not imported & heavy
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [],
+        ["bad.ptx", "missing.ptx", ""],
+        ["--exit-zero", "bad.ptx"],
+        ["fixable.ptx", "--fix", "--fix"],
+        ["--force-exclude", "left/out.ptx", "bad.ptx"],
+        ["left/out.ptx"],
+        ["unsettled/k.ptx"],
+    ],
+    ids=" ".join,
+)
+def test_plain_arguments_mean_the_same_without_click(cli, installed, lay, bad, fixable, words):
+    files = {"bad.ptx": bad, "fixable.ptx": fixable, "left/out.ptx": bad, "unsettled/k.ptx": bad}
+    files |= {"ptxtool.toml": 'exclude = ["left", "unsettled"]', "unsettled/ptxtool.toml": "="}
+    lay(files)
+    plain, fixed = installed("check", *words), Path("fixable.ptx").read_text()
+    lay(files)
+    usual = cli("check", *words)
+    assert (plain.returncode, plain.stdout) == (usual.exit_code, usual.stdout)
+    assert (plain.stderr, fixed) == (usual.stderr, Path("fixable.ptx").read_text())
+    assert (fixed != fixable) == ("--fix" in words)

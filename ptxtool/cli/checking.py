@@ -1,0 +1,82 @@
+"""What `ptxtool check` does, once its arguments are read."""
+
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import nullcontext, redirect_stdout
+from typing import NoReturn
+
+from ptxtool.api.batch import Outcome, Task, check_all
+from ptxtool.api.check import Options
+from ptxtool.api.config import Configs
+from ptxtool.api.discovery import find_files
+from ptxtool.api.load import LANGUAGES
+from ptxtool.api.rules import selectors
+from ptxtool.cli import common
+from ptxtool.cli.formats import FORMATS
+from ptxtool.cli.progress import progress_bar
+from ptxtool.diagnostics import plural
+from ptxtool.ir import Target
+
+
+def check_paths(
+    paths: Sequence[str],
+    archs: tuple[Target, ...] = (),
+    select: tuple[str, ...] = (),
+    ignore: tuple[str, ...] = (),
+    fix: bool = False,
+    exit_zero: bool = False,
+    form: str = "full",
+    stdin_filename: str | None = None,
+    defines: tuple[tuple[str, str], ...] = (),
+    configs: Configs | None = None,
+    force_exclude: bool = False,
+) -> NoReturn:
+    """Check files, print the findings and a summary, and exit."""
+    configs = configs or Configs()
+    select, ignore = selectors(select), selectors(ignore)
+    found = find_files(paths, LANGUAGES, configs, force_exclude)
+    tasks = []
+    for path in found.files:
+        name = (stdin_filename or "<stdin>") if path == "-" else path
+        config = configs.for_file(name)
+        options = Options(archs or config.arch, config.selection(name, select, ignore))
+        data = common.read_input(path).data if path == "-" else None
+        tasks.append(Task(name, options, defines, fix, data))
+
+    with progress_bar("checking") as progress:
+        outcomes = check_all(tasks, progress)
+
+    records = [record for outcome in outcomes for record in outcome.records]
+    fixed_stdin = [each.fixed_data for each in outcomes if fix and each.fixed_data is not None]
+    for data in fixed_stdin:
+        common.write_output("-", data)
+    with redirect_stdout(sys.stderr) if fixed_stdin else nullcontext():
+        FORMATS[form](records)
+    sys.stdout.flush()
+    for name in (name for outcome in outcomes for name in outcome.written):
+        common.log(f"Wrote {name}")
+    failures = [*found.failures, *(each.failure for each in outcomes if each.failure)]
+    for failure in failures:
+        common.log(f"error: {common.describe(failure)}")
+    if checked := [each for each in outcomes if not each.failure]:
+        common.log(_summary(checked, fix))
+    elif not failures:
+        common.log("No files to check.")
+    failed = not exit_zero and any(each.severity != "note" for each in records)
+    sys.exit(max([int(failed), *map(common.exit_status, failures)]))
+
+
+def _summary(outcomes: Sequence[Outcome], fixing: bool) -> str:
+    records = [record for outcome in outcomes for record in outcome.records]
+    counts = Counter(each.severity for each in records)
+    found = [plural(counts[kind], kind) for kind in ("error", "warning", "note") if counts[kind]]
+    parts = [f"Checked {plural(len(outcomes), 'file')}: {', '.join(found) or 'no findings'}."]
+    if fixed := sum(each.fixed for each in outcomes):
+        parts.append(f"Fixed {fixed}.")
+    if not fixing and (fixable := sum(bool(each.fix) for each in records)):
+        parts.append(f"--fix would fix {fixable}.")
+    if skipped := Counter(noun for each in outcomes for noun in each.skipped):
+        nouns = ", ".join(plural(count, noun) for noun, count in skipped.items())
+        parts.append(f"Not analysed: {nouns}.")
+    return " ".join(parts)
