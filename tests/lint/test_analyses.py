@@ -103,3 +103,63 @@ def test_a_counted_loop_is_followed_to_its_end(banner, rounds, faults):
         f"setp.lt.u32 %p0, %r0, {rounds}; @%p0 bra again;",
     ]
     assert [each.name for each in ptxtool.check(banner + kernel(lines))] == faults
+
+
+def counted_loop(inside, after=""):
+    """Forty rounds, counted by `%r0`, that exchange data through `%g` and the tile."""
+    return [
+        "mov.u32 %r0, 0; mov.u32 %r1, tile; mad.lo.u32 %r1, %t, 4, %r1;",
+        "again: ld.global.u32 %r2, [%g]; st.shared.u32 [%r1], %r2; bar.sync 0;",
+        f"ld.shared.u32 %r2, [tile]; {inside} bar.sync 0;",
+        "add.u32 %r0, %r0, 1; setp.lt.u32 %p0, %r0, 40; @%p0 bra again;",
+        after,
+    ]
+
+
+def reading(index):
+    return f"{index} shl.b32 %r3, %r3, 2; add.u32 %r3, %r3, %r1; ld.shared.u32 %r3, [%r3];"
+
+
+DIGIT = reading(".reg .b32 %k; shr.u32 %k, %r2, %r0; and.b32 %r3, %k, 15;")
+ROUNDS_THAT_DIFFER = {
+    "an index that moves only late": (
+        counted_loop(reading("shr.u32 %r3, %r0, 5; shl.b32 %r3, %r3, 7;")),
+        "offset-out-of-bounds",
+    ),
+    "the counter's last value": (
+        counted_loop(DIGIT, reading("shl.b32 %r3, %r0, 1;")),
+        "offset-out-of-bounds",
+    ),
+    "a guard that holds in one round": (
+        counted_loop("setp.eq.u32 %p1, %r0, 30; @%p1 st.shared.u32 [%r1], %t;"),
+        "unordered-shared-access",
+    ),
+    "a branch that is taken in one round": (
+        counted_loop("setp.ne.u32 %p1, %r0, 30; @%p1 bra on; st.shared.u32 [%r1], %t; on:"),
+        "unordered-shared-access",
+    ),
+    "threads that leave in different rounds": (
+        [
+            line.replace(
+                "setp.lt.u32 %p0, %r0, 40", "add.u32 %r3, %t, 9; setp.lt.u32 %p0, %r0, %r3"
+            )
+            for line in counted_loop(DIGIT, "st.global.u32 [%g], %t;")
+        ],
+        "divergent-barrier",
+    ),
+    "a race with what follows the loop": (
+        counted_loop(DIGIT, "st.shared.u32 [%r1], %t; ld.shared.u32 %r2, [tile];"),
+        "unordered-shared-access",
+    ),
+}
+
+
+def test_a_loop_that_only_repeats_itself_is_left_early():
+    [trace] = analyses(counted_loop(DIGIT)).traces
+    assert trace.whole
+    assert len([each for each in trace.events if each.name == "st"]) == 3
+
+
+@pytest.mark.parametrize(("lines", "fault"), ROUNDS_THAT_DIFFER.values(), ids=ROUNDS_THAT_DIFFER)
+def test_leaving_early_hides_no_fault(lines, fault):
+    assert {each.name for each in ptxtool.check(kernel(lines))} == {fault}

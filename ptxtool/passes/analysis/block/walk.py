@@ -19,6 +19,7 @@ from ptxtool.passes.analysis.block.events import Split, Trace
 from ptxtool.passes.analysis.block.frame import MOST_SPLITS, Frame
 from ptxtool.passes.analysis.block.recorder import Recorder
 from ptxtool.passes.analysis.block.registers import Launch, Registers
+from ptxtool.passes.analysis.block.repeats import only_repeats
 from ptxtool.passes.analysis.block.shape import block_for
 from ptxtool.passes.analysis.block.slices import Detail, Slice, slice_of
 from ptxtool.passes.analysis.block.values import Block, unknown
@@ -308,10 +309,19 @@ class _Walk:
             if ways[leaves[0]][0] and self._is_overdue(frame, header, _ROUNDS):
                 self._cut_loop(frame, header, step, threads)
                 return [(threads, targets[leaves[1]])]
+            if ways[leaves[0]][0] == threads and self._has_shown_all(frame, header, at):
+                return [(threads, targets[leaves[1]])]
         elif outcome.guessed and outcome.threads in (0, threads):
             self._doubt(frame, at, step, ways, outcome)
         self._note_split(frame, at, step, ways, outcome)
         return ways
+
+    def _has_shown_all(self, frame: Frame, header: int, leaving: int) -> bool:
+        """Whether a loop may be left at no loss. Asked once, of one that costs more than asking."""
+        rounds, since = frame.rounds[header]
+        if rounds != _ROUNDS - 1 or self._block.work - since < frame.part.size:
+            return False
+        return only_repeats(frame, header, leaving, self._block.all)
 
     def _cut_loop(self, frame: Frame, header: int, step: Step, threads: int) -> None:
         """Leave a loop early, with what it computes unknown."""
