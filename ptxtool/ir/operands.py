@@ -376,9 +376,9 @@ def substitute(operand: Operand, new: Callable[[Name | Placeholder], Operand]) -
 
     Raises `ValueError` if a replacement cannot stand where the name stood.
     """
+    if type(operand) is Name or type(operand) is Placeholder:
+        return new(operand)
     match operand:
-        case Name() | Placeholder():
-            return new(operand)
         case Vector() | Arguments():
             return type(operand)(tuple([substitute(item, new) for item in operand.items]))
         case Pair():

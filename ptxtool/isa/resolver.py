@@ -14,6 +14,7 @@ from ptxtool.isa.compatibility import kind_fits, width_fits
 from ptxtool.isa.condition import Facts
 from ptxtool.isa.form import Form, Pattern
 from ptxtool.isa.judge import Judge, Lookup, is_register
+from ptxtool.isa.lines import Constraint
 from ptxtool.isa.match import Effect, Match, Role, Slot
 from ptxtool.isa.mismatch import Mismatch
 from ptxtool.isa.needs import Need
@@ -22,6 +23,7 @@ from ptxtool.isa.slots import make_slot
 from ptxtool.isa.spelling import Reading, readings
 
 Layout = tuple[Pattern, ...]
+_Failure = tuple[Form, Layout, Facts, list[Constraint], list[Mismatch]]
 
 _MATCHES: dict[object, Match] = {}
 _FITTING: set[tuple[Slot, object]] = set()
@@ -56,7 +58,7 @@ def resolve(spelling: str, operands: Sequence[Operand], lookup: Lookup = _any_re
         raise misspelling(spelling)
     sorts = [_sort(operand, lookup) for operand in operands]
     scalars = None not in sorts and Vector not in map(type, operands)
-    failures: list[tuple[tuple[int, ...], Mismatch]] = []
+    failures: list[_Failure] = []
     for form, spelt in found:
         for layout in form.layouts:
             if not _fits(layout, operands):
@@ -72,15 +74,22 @@ def resolve(spelling: str, operands: Sequence[Operand], lookup: Lookup = _any_re
             ]
             if not faults and not broken:
                 return match
-            shapes = sum(fault.rule in _SHAPE_RULES for fault in faults)
-            if broken:
-                from ptxtool.isa.constraints import broken_constraint
-
-                faults.insert(0, broken_constraint(spelling, form, facts, broken[0], layout))
-            failures.append(((len(broken), shapes, len(faults)), faults[0]))
+            failures.append((form, layout, facts, broken, faults))
     if failures:
-        raise min(failures, key=lambda failure: failure[0])[1]
+        raise _likeliest(spelling, failures)
     raise _wrong_count(spelling, found, operands)
+
+
+def _likeliest(spelling: str, failures: list[_Failure]) -> Mismatch:
+    """The first fault of whichever form came nearest to fitting."""
+    from ptxtool.isa.constraints import broken_constraint
+
+    def distance(failure: _Failure) -> tuple[int, int, int]:
+        *_, broken, faults = failure
+        return len(broken), sum(fault.rule in _SHAPE_RULES for fault in faults), len(faults)
+
+    form, layout, facts, broken, faults = min(failures, key=distance)
+    return broken_constraint(spelling, form, facts, broken[0], layout) if broken else faults[0]
 
 
 def _sort(operand: Operand, lookup: Lookup) -> object:
