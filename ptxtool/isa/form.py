@@ -103,10 +103,10 @@ class Form:
 
     def _place(self, written: tuple[str, str, str]) -> Place:
         text = written[0] or written[1] or written[2]
-        words, values = _words(self._definitions.get(text, text))
-        if not self._definitions.keys().isdisjoint(words):
-            values = tuple(dict.fromkeys(self.expand(text.split("|"))))
-        return tuple.__new__(Place, (text[1:], values, bool(written[0])))
+        words, place = _plain_place(text, self._definitions.get(text, text), bool(written[0]))
+        if self._definitions.keys().isdisjoint(words):
+            return place
+        return place._replace(values=tuple(dict.fromkeys(self.expand(text.split("|")))))
 
     @lazy
     def tolerated(self) -> frozenset[str]:
@@ -186,10 +186,13 @@ class Form:
 
 
 @cache
-def _words(text: str) -> tuple[list[str], tuple[str, ...]]:
-    """The dotted words of a set or a choice, and the modifiers that they are if none is a set."""
-    words = text.replace("|", " ").split()
-    return words, tuple(dict.fromkeys([each for word in words for each in expand_range(word[1:])]))
+def _plain_place(text: str, meaning: str, optional: bool) -> tuple[list[str], Place]:
+    """The dotted words of a set or a choice, and the place that they make if none is a set."""
+    words = meaning.replace("|", " ").split()
+    values = [word[1:] for word in words]
+    if "[" in meaning:
+        values = [each for value in values for each in expand_range(value)]
+    return words, Place(text[1:], tuple(dict.fromkeys(values)), optional)
 
 
 @cache

@@ -11,7 +11,7 @@ from ptxtool.diagnostics import Source, Span
 from ptxtool.memo import memo
 from ptxtool.parser.lexer import starts_line
 from ptxtool.parser.runs import declarations
-from ptxtool.parser.runs.words import NAME, NUMBER, WORDS, Parts, UnsureError
+from ptxtool.parser.runs.words import MOST_KEPT, NAME, NUMBER, WORDS, Parts, UnsureError
 
 _GAP = r"(?:[ \t\r\n]++|//[^\r\n]*+)++"
 _LABEL_ENDS = rf"(?![ \t]*+\.)(?={_GAP}(?!\.(?:call|branch))[^/\#\s])"
@@ -42,6 +42,9 @@ _PLAIN_BYTES = rf"(?:[ \t\r\n]*+(?://[^\r\n]*+|{_BYTE_LINE}))++"
 _FIRST_WINDOW, _LARGEST_WINDOW = 512, 8192
 """How much text is cut up at a time. What lies past a statement that is not plain is wasted."""
 
+_REPETITIVE = 200_000
+"""From this size on, a file repeats enough instructions to repay remembering them."""
+
 Opened = list[tuple[str, Any, int]]
 """What was begun and not finished: each symbol of the grammar, with its value and its start."""
 
@@ -64,13 +67,15 @@ class Runs:
     """Each reader appends what it can to a list, and returns the position that it reached.
 
     If that is inside a statement, `opened` has what the grammar must go on from. If `lean`,
-    comments and the plain bytes of sections are passed over.
+    comments and the plain bytes of sections are passed over, and equal plain `.loc`s are one.
     """
 
     def __init__(self, source: Source, placeholders: bool, lean: bool) -> None:
         self.source, self._lean = source, lean
         self.words = WORDS[placeholders]
         self.opened: Opened = []
+        self._seen: dict[str, Parts | None] | None = {} if len(source.text) > _REPETITIVE else None
+        self._locs: dict[str, ir.Loc] = {}
         # In a body: how far it is read, the innermost scope, and those around it with their `{`.
         self._position = self._room = 0
         self._statements: list[ir.Statement] = []
@@ -83,6 +88,8 @@ class Runs:
         with suppress(UnsureError):
             while True:
                 self.words.trim()
+                if self._seen and len(self._seen) > MOST_KEPT:
+                    self._seen.clear()
                 position, size = self._position, min(2 * size, _LARGEST_WINDOW)
                 self._pieces(text[position : position + size].split(";")[:-1])
                 if self._position == position and self._others(position) == position:
@@ -96,13 +103,17 @@ class Runs:
     def _pieces(self, pieces: list[str]) -> None:
         """Read the text between semicolons. Most of a file passes through here."""
         source, statements, position = self.source, self._statements, self._position
-        seen, read = self.words.instructions, self.words.laid_out
+        seen, read = self._seen, self.words.laid_out
         new, instruction = object.__new__, ir.Instruction
         end = position
         for piece in pieces:
-            aligned = end == position
+            if end != position:
+                parts = None
+            elif seen is None:
+                parts = read(piece)
+            elif not (parts := seen.get(piece)):
+                parts = seen[piece] = read(piece)
             end += len(piece) + 1
-            parts = aligned and (seen.get(piece) or read(piece))
             if not parts:
                 parts = self._unusual(position, end) if position < end else None
                 statements, position = self._statements, self._position
@@ -123,9 +134,7 @@ class Runs:
             return None
         words, piece = self.words, self.source.text[position : end - 1]
         if piece.lstrip()[:1] != ".":
-            return (
-                words.instructions.get(piece) or words.laid_out(piece) or words.instruction(piece)
-            )
+            return words.laid_out(piece) or words.instruction(piece)
         variable, end = declarations.variable(self.source, position, words.operands)
         if variable.linkage:
             raise UnsureError
@@ -151,7 +160,8 @@ class Runs:
             elif kind in (_BRACE, _DATA):
                 raise UnsureError
             else:
-                self._statements.append(self._node(found, kind, position))
+                shared = kind == _LOC and self._locs.get(found[_LOC])
+                self._statements.append(shared or self._node(found, kind, position))
             self._position = position
         return position
 
@@ -177,7 +187,10 @@ class Runs:
         if kind == _LOC:
             here, function, caller = found.group(kind + 1, kind + 2, kind + 3)
             inlined = (name(function), _position(caller)) if function else (None, None)
-            return ir.Loc(*_position(here), *inlined, span=span)
+            loc = ir.Loc(*_position(here), *inlined, span=span)
+            if self._lean and not function:
+                self._locs[written] = loc
+            return loc
         type_name, numbers, symbol = found.group(kind + 1, kind + 2, kind + 3)
         items = tuple(map(int, numbers.split(","))) if numbers else (name(symbol).name,)
         return ir.Data(ir.TYPES[type_name], items, span=span)

@@ -1,4 +1,4 @@
-"""Spellings, operands and whole instructions, each read once and shared among files."""
+"""Plain instructions. Each spelling and operand is read once, and shared among files."""
 
 import re
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ _has_marks = re.compile(r"[{\[|!]").search
 _grouped = re.compile(r"\{[^{}]*+\}|\[[^\[\]]*+\]").search
 _RESERVED_WORDS = {word[1:] for word in RESERVED if word[0] == "."}
 _SELECTORS = frozenset("xyzw")
-_MOST_KEPT = 30_000
+MOST_KEPT = 30_000
 
 Parts = tuple[str, tuple[ir.Operand, ...], Any, int]
 """An instruction's spelling, operands and guard, and how many blanks stand before it."""
@@ -130,16 +130,14 @@ class Words:
     def __init__(self, placeholders: bool) -> None:
         self.operands = Operands(placeholders)
         self._operand = self.operands.of
-        self.instructions: dict[str, Parts] = {}
-        """By their piece, because templated code repeats many."""
         self._heads: dict[str, tuple[str, Any, int]] = {}
         """The spelling, guard and blanks of each text that has stood before operands."""
         self._spellings: dict[str, str] = {}
 
     def trim(self) -> None:
         """Forget whatever has grown large."""
-        for kept in (self.operands.known, self.instructions, self._heads, self._spellings):
-            if len(kept) > _MOST_KEPT:
+        for kept in (self.operands.known, self._heads, self._spellings):
+            if len(kept) > MOST_KEPT:
                 kept.clear()
 
     def laid_out(self, piece: str) -> Parts | None:
@@ -164,8 +162,7 @@ class Words:
                 operands = self.operands.each_of(texts) if rest else ()
         except UnsureError:
             return None
-        parts = self.instructions[piece] = spelling, operands, guard, blanks
-        return parts
+        return spelling, operands, guard, blanks
 
     def instruction(self, piece: str) -> Parts:
         """Any plain instruction. Raises `UnsureError`."""
@@ -186,8 +183,7 @@ class Words:
             rest = rest.strip(" ").replace(", ", ",")
             texts = _operand_texts(rest, ",") if "{" in rest else rest and rest.split(",")
             operands = self.operands.each_of(texts)
-        parts = self.instructions[piece] = spelling, operands, guard, blanks
-        return parts
+        return spelling, operands, guard, blanks
 
     def _spelling(self, text: str) -> str:
         first, *words = text.split(".")
