@@ -134,7 +134,11 @@ class Runs:
             return None
         words, piece = self.words, self.source.text[position : end - 1]
         if piece.lstrip()[:1] != ".":
-            return words.laid_out(piece) or words.instruction(piece)
+            if self._seen is None:
+                return words.laid_out(piece) or words.instruction(piece)
+            parts = self._seen.get(piece) or words.laid_out(piece) or words.instruction(piece)
+            self._seen[piece] = parts
+            return parts
         variable, end = declarations.variable(self.source, position, words.operands)
         if variable.linkage:
             raise UnsureError
