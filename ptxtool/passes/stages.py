@@ -17,13 +17,14 @@ Staged: TypeAlias = Generator[None, None, _Result]
 def together(jobs: dict[_Key, Staged[_Result]]) -> dict[_Key, _Result]:
     """Each job's result. All of them take one stage before any takes the next."""
     results: dict[_Key, _Result] = {}
-    while jobs:
-        for key, job in jobs.items():
+    waiting = dict(jobs)
+    while waiting:
+        for key, job in list(waiting.items()):
             try:
                 next(job)
             except StopIteration as end:
                 results[key] = end.value
-        jobs = {key: job for key, job in jobs.items() if key not in results}
+                del waiting[key]
     return results
 
 

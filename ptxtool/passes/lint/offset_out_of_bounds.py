@@ -34,10 +34,9 @@ def offset_out_of_bounds(function: Analyses) -> Iterator[Finding]:
         if not origin or not (variable := origin.variable) or origin.misread:
             varying |= touch.space == "shared"
             continue
-        offset, size = (
-            offset + displacement,
-            sizes.get(variable) or sizes.setdefault(variable, variable.size),
-        )
+        if variable not in sizes:
+            sizes[variable] = variable.size
+        offset, size = offset + displacement, sizes[variable]
         varying |= bool(stride and size)
         width = touch.size
         if touch.sized_by is not None:
