@@ -32,6 +32,8 @@ class lazy(Generic[_Value]):
         self._function = function
 
     def __get__(self, instance: object, owner: type | None = None) -> _Value:
+        if instance is None:  # Asked of the class.
+            return self  # type: ignore[return-value]
         value = self._function(instance)
         setattr(instance, self._function.__name__, value)
         return value

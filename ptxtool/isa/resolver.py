@@ -227,7 +227,7 @@ def _plainly_fits(slot: Slot, sort: object) -> bool:
         sort = sort[0]
     elif slot.count or slot.shape != "value" or slot.second:
         return False
-    wanted, actual = slot.judged_as or slot.type, TYPES.get(sort)  # type: ignore[call-overload]
+    wanted, actual = slot.judged_as or slot.type, TYPES.get(sort) if type(sort) is str else None
     if not (wanted and actual) or actual.bits < 8 or not slot.allows.isdisjoint(_NARROWING):
         return False
     return wanted is actual or (width_fits(wanted, actual, False) and kind_fits(wanted, actual))

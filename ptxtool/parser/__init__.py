@@ -11,7 +11,8 @@ __all__ = ["decode", "encode_like", "parse", "parse_statements", "split_modules"
 def parse(source: Source, lean: bool = False) -> tuple[Module, list[Diagnostic]]:
     """A module and its syntax errors. Statements that cannot be read are left out.
 
-    A `lean` one is only for checking: it may lack comments, and the plain bytes of sections.
+    A `lean` one is only for checking: it may lack comments and the plain bytes of sections, and
+    a repeated `.loc` may have the span of the first.
     """
     driver, found = _driver(source, "module", lean)
     statements = driver.run()

@@ -74,6 +74,13 @@ def test_what_is_declared_or_nested_within_the_limits_costs_little(capped, lay, 
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def test_a_range_with_a_long_name_is_not_spelt_out(capped, lay):
+    name = "x" * 50_000
+    lay({"k.ptx": kernel(f".reg .b32 {name}<20000>; mov.b32 {name}1, 0;" + "\nret;" * 10_000)})
+    done = capped("check", "k.ptx", megabytes=100)
+    assert done.returncode == 0, done.stderr
+
+
 def test_running_out_of_memory_on_one_file_does_not_stop_the_next(capped, lay, bad):
     lay({"a.ptx": kernel(f"// {'.' * 30_000_000}"), "b.ptx": bad})
     done = capped("check", "--format", "concise", megabytes=50)

@@ -53,6 +53,7 @@ NOTES = {
 
 _TRAITS = {name: frozenset(text.split()) for name, text in (WARNINGS | NOTES).items()}
 _ALWAYS_NEEDED = [attrgetter(name) for name in ("flow", "definitions", "addresses.accesses")]
+"""The analyses that nearly every routine needs. Each is a stage, as each rule is."""
 _STEPS_AT_A_TIME = 4000
 
 

@@ -10,6 +10,7 @@ from ptxtool.passes.analysis.block.groups import async_reads
 from ptxtool.passes.analysis.block.operations import STRONG
 from ptxtool.passes.analysis.block.overlap import (
     by_address,
+    disjoint,
     footprint,
     may_meet,
     real_threads,
@@ -43,24 +44,20 @@ _REMEMBERED = 32
 class _Use:
     """One access of an event. The known part of its addresses runs from `start` to `stop`."""
 
-    __slots__ = ("_bits", "base", "event", "reach", "start", "stop", "terms")
+    __slots__ = ("_bytes", "base", "event", "reach", "start", "stop", "terms")
 
     def __init__(self, event: Event, reach: Reach) -> None:
-        self.event, self.reach, self._bits = event, reach, 0
+        self.event, self.reach = event, reach
+        self._bytes: tuple[int, int] | None = None
         constant, table, self.terms, self.base = reach.address
         self.start = constant + table.low if table else constant
         self.stop = (constant + table.high if table else constant) + reach.size
 
-    def meets(self, other: "_Use", block: Block) -> int:
+    def meets(self, other: "_Use", block: Block) -> bool:
         """Whether the two have a byte in common, if their unknown parts are the same."""
-        self._bits = self._bits or footprint(block, self.reach)[1]
-        other._bits = other._bits or footprint(block, other.reach)[1]
-        distance = other.start - self.start
-        return (
-            self._bits >> distance & other._bits
-            if distance > 0
-            else other._bits >> -distance & self._bits
-        )
+        self._bytes = self._bytes or footprint(block, self.reach)
+        other._bytes = other._bytes or footprint(block, other.reach)
+        return not disjoint(self._bytes, other._bytes)
 
 
 class _Race(NamedTuple):

@@ -22,7 +22,7 @@ _MEMBERS: dict[str, tuple[str, int]] = {}
 _MOST_MEMBERS = 1 << 15
 _SPELLINGS: dict[str, list[str]] = {}
 """The first members of a range with each stem."""
-_MOST_STEMS = 64
+_MOST_STEMS, _LONGEST_STEM = 64, 16
 
 
 def _number(sort: object) -> int:
@@ -117,7 +117,7 @@ class Kinds:
         return None if marks else kind
 
     def _bind_all(self, whole: Variable) -> None:
-        if (whole.count or 0) > self._spare:
+        if (whole.count or 0) > self._spare or len(whole.name) > _LONGEST_STEM:
             return
         self._spare -= whole.count or 0
         kinds = dict.fromkeys(_members(whole), self._range_kinds[whole])

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from ptxtool.diagnostics.shown import Shown
 from ptxtool.ir import Space
 from ptxtool.passes.analysis.accesses import Touch
 from ptxtool.passes.analysis.block.values import Block, Spread, Value, unknown
@@ -53,7 +54,7 @@ class Split(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Reach:
+class Reach(Shown):
     """The bytes that each of some threads touches through one operand."""
 
     touch: Touch
@@ -74,7 +75,7 @@ class Reach:
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Event:
+class Event(Shown):
     """Some threads running one step.
 
     `epochs` gives, for each number, the threads whose last synchronisation it was: two threads in

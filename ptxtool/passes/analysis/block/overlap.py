@@ -74,7 +74,12 @@ def overlap(
 
 def apart(block: Block, first: Reach, second: Reach) -> bool:
     """A quick test, on a bit for each byte, that two accesses from one place do not meet."""
-    (start, bits), (other_start, other_bits) = footprint(block, first), footprint(block, second)
+    return disjoint(footprint(block, first), footprint(block, second))
+
+
+def disjoint(first: tuple[int, int], second: tuple[int, int]) -> bool:
+    """Whether two footprints have no byte in common."""
+    (start, bits), (other_start, other_bits) = first, second
     if start < other_start:
         return not bits >> other_start - start & other_bits
     return not other_bits >> start - other_start & bits
