@@ -6,8 +6,6 @@ import signal
 import sys
 from typing import Any
 
-_PLAIN_FLAGS = {"--exit-zero": "exit_zero", "--fix": "fix", "--force-exclude": "force_exclude"}
-
 
 def main() -> None:
     """Run the command line, whatever the terminal can show and whoever stops reading."""
@@ -33,17 +31,31 @@ def main() -> None:
 
 
 def _dispatch(words: list[str]) -> None:
-    """A hook's `check`, of paths and bare flags, goes without click, which is slow to import."""
-    paths = [word for word in words[1:] if word not in _PLAIN_FLAGS]
+    """A plain `check`, as a hook gives it, goes without click, which is slow to import."""
     # On Windows it is click that expands wildcards.
-    if words[:1] != ["check"] or any(path.startswith("-") for path in paths) or os.name == "nt":
-        from ptxtool.cli.group import group
-
-        group(prog_name="ptxtool")
-    else:
+    if words[:1] == ["check"] and os.name != "nt" and (given := _plain_arguments(words[1:])):
         from ptxtool.cli.checking import check_paths
         from ptxtool.cli.common import failures_reported
 
-        flags: dict[str, Any] = {name: flag in words for flag, name in _PLAIN_FLAGS.items()}
         with failures_reported():
-            check_paths(paths, **flags)
+            check_paths(**given)
+    else:
+        from ptxtool.cli.group import group
+
+        group(prog_name="ptxtool")
+
+
+def _plain_arguments(words: list[str]) -> dict[str, Any] | None:
+    """The arguments of `check`, unless there is one that click must convert or judge."""
+    given: dict[str, Any] = {"paths": [], "select": (), "ignore": ()}
+    rest = iter(words)
+    for word in rest:
+        if word in ("--exit-zero", "--fix", "--force-exclude"):
+            given[word[2:].replace("-", "_")] = True
+        elif word in ("--select", "--ignore") and (rules := next(rest, None)):
+            given[word[2:]] += (rules,)
+        elif word.startswith("-"):
+            return None
+        else:
+            given["paths"].append(word)
+    return given
