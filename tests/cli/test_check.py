@@ -267,6 +267,7 @@ def test_a_clean_check_imports_nothing_heavy(lay, good):
     assert "ptxtool" in imported
     heavy = {"click", "numpy", "llvmlite", "cuda", "rich", "pathspec", "multiprocessing"}
     assert not imported & heavy
+    assert "inspect" not in imported or sys.version_info >= (3, 12)
 
 
 @pytest.mark.parametrize(
