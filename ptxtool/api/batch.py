@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ptxtool.api.check import Options, check_input, checking
 from ptxtool.api.load import Content, read_file
 from ptxtool.api.records import Record
-from ptxtool.passes.stages import Staged, together
+from ptxtool.passes.stages import Staged, handfuls, together
 from ptxtool.resources import GRAMMAR, PACKAGE
 from ptxtool.toolchain import Progress, cache, cores
 
@@ -160,15 +160,9 @@ def _is_stream(task: Task) -> bool:
 
 def _chunks(tasks: dict[int, Task], costs: dict[int, int]) -> Iterator[dict[int, Task]]:
     """The tasks in handfuls of about equal work, the largest first."""
-    chunk, size = {}, 0
-    for index in sorted(tasks, key=lambda index: -costs[index]):
-        chunk[index] = tasks[index]
-        size += costs[index]
-        if size >= _CHUNK:
-            yield chunk
-            chunk, size = {}, 0
-    if chunk:
-        yield chunk
+    largest_first = sorted(tasks, key=lambda index: -costs[index])
+    for indices in handfuls(largest_first, costs.__getitem__, _CHUNK):
+        yield {index: tasks[index] for index in indices}
 
 
 def check_all(tasks: Sequence[Task], progress: Progress | None = None) -> list[Outcome]:

@@ -1,7 +1,6 @@
 """The `ptxtool` command, which has the others under it."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -16,10 +15,10 @@ class _LazyGroup(click.Group):
     """Imports only the command that is asked for, and turns its failures into messages."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for name in _COMMANDS if find_spec(f"{__package__}.{name}")]
+        return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS or not find_spec(f"{__package__}.{cmd_name}"):
+        if cmd_name not in _COMMANDS:
             return None
         command: click.Command = import_module(f"{__package__}.{cmd_name}").command
         return command

@@ -159,7 +159,7 @@ class Form:
 
     def is_quirk(self, facts: Facts) -> bool:
         """Whether this use is one that ptxas accepts, but that is no part of the ISA."""
-        return "quirk" in self.lines.by_key and bool(self.applying("quirk", facts))
+        return bool(self.applying("quirk", facts))
 
     def need(self, line: Line, cause: tuple[str, ...] = ()) -> Need:
         """What a `needs` or `removed` line asks for."""
@@ -169,18 +169,16 @@ class Form:
 
     def needs(self, facts: Facts) -> tuple[Need, ...]:
         """The versions and targets for this use."""
-        found: tuple[Need, ...] = ()
-        for line in self.lines.on_header:
-            if not line.condition:
-                found += (self.need(line),)
-            elif line.condition.holds(facts):
-                found += (self.need(line, tuple(line.condition.witnesses(facts))),)
-        return found
+        found = []
+        for line in self.applying("needs", facts) + self.applying("removed", facts):
+            cause = tuple(line.condition.witnesses(facts)) if line.condition else ()
+            found.append(self.need(line, cause))
+        return tuple(found)
 
     def effects(self, facts: Facts) -> list[str]:
         """What the `effects` lines say of this use."""
         found = []
-        for line in self.applying("effects", facts) if "effects" in self.lines.by_key else ():
+        for line in self.applying("effects", facts):
             found += line.text.split()
         return found
 

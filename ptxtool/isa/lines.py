@@ -50,7 +50,6 @@ class Lines:
         for key, text in written:
             if key[0] != "." and key != "about":
                 self._add(_line(key, text, family), family)
-        self.on_header = self.by_key.get("needs", []) + self.by_key.get("removed", [])
 
     def _add(self, line: Line, family: str) -> None:
         self._all.append(line)

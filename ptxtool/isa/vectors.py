@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cache
-from itertools import groupby
 
 from ptxtool.diagnostics import plural
 from ptxtool.ir import (
@@ -68,7 +67,10 @@ def _elements(judge: Judge, vector: Vector) -> None:
     if "plain" not in slot.allows:
         inner = Judge(judge.spelling, _with_special(slot), judge.lookup)
     constants = [item for item in vector.items if isinstance(item, (Integer, Real))]
-    types = _item_types(inner, vector)
+    types = [
+        (item, None if isinstance(item, (Integer, Real)) else _item(inner, item))
+        for item in vector.items
+    ]
     typed = [(item, actual) for item, actual in types if actual]
     if all(isinstance(item, Sink) for item in vector.items):
         raise judge.wrong_kind("a vector with at least one register", vector)
@@ -94,21 +96,6 @@ def _elements(judge: Judge, vector: Vector) -> None:
 @cache
 def _with_special(slot: Slot) -> Slot:
     return replace(slot, allows=slot.allows | {"sreg"})
-
-
-def _item_types(judge: Judge, vector: Vector) -> list[tuple[Operand, Type | None]]:
-    """Each element with its type. Of a run of one range's registers, only the ends are given."""
-    found: list[tuple[Operand, Type | None]] = []
-    for _, run in groupby(vector.items, lambda item: _range_of(judge, item) or object()):
-        first, *others = run
-        actual = None if isinstance(first, (Integer, Real)) else _item(judge, first)
-        found += [(each, actual) for each in (first, *others[-1:])]
-    return found
-
-
-def _range_of(judge: Judge, item: Operand) -> Variable | None:
-    symbol = judge.lookup(item.name) if type(item) is Name and not item.selector else None
-    return symbol if type(symbol) is Variable and symbol.count else None
 
 
 def _item(judge: Judge, item: Operand) -> Type | None:

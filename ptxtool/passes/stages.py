@@ -4,7 +4,7 @@ A processor runs the same code faster the second time, and a small file is not e
 one stage for long.
 """
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeAlias, TypeVar
 
 _Key = TypeVar("_Key")
@@ -12,6 +12,19 @@ _Result = TypeVar("_Result")
 
 Staged: TypeAlias = Generator[None, None, _Result]
 """It yields after each stage, and returns its result."""
+
+
+def handfuls(keys: Iterable[_Key], cost: Callable[[_Key], int], most: int) -> Iterator[list[_Key]]:
+    """The keys in order, in lists that each end once their costs add up to `most`."""
+    handful, total = [], 0
+    for key in keys:
+        handful.append(key)
+        total += cost(key)
+        if total >= most:
+            yield handful
+            handful, total = [], 0
+    if handful:
+        yield handful
 
 
 def together(jobs: dict[_Key, Staged[_Result]]) -> dict[_Key, _Result]:

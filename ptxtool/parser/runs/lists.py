@@ -1,14 +1,12 @@
 """Reads on in each of the grammar's three lists of statements."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from ptxtool import ir
 from ptxtool.diagnostics import Source, Span
-from ptxtool.memo import memo
 from ptxtool.parser.lexer import starts_line
 from ptxtool.parser.runs import declarations
 from ptxtool.parser.runs.words import MOST_KEPT, NAME, NUMBER, WORDS, Parts, UnsureError
@@ -56,11 +54,6 @@ def _position(text: str) -> tuple[int, int, int]:
         raise UnsureError
     file, line, column = map(declarations.decimal, numbers)
     return file, line, column
-
-
-@memo
-def _matcher(pattern: str) -> Callable[[str, int], re.Match[str] | None]:
-    return re.compile(pattern).match
 
 
 class Runs:
@@ -201,7 +194,7 @@ class Runs:
 
     def _nodes(self, position: int, statements: list[ir.Statement], idle: str, *kinds: int) -> int:
         """Statements of some kinds. `idle` is the pattern of what a lean reading passes over."""
-        text, pass_over = self.source.text, _matcher(idle)
+        text, pass_over = self.source.text, re.compile(idle).match
         while True:
             if self._lean and (found := pass_over(text, position)):
                 position = found.end()

@@ -166,8 +166,6 @@ def _loop_order(edges: list[list[int]]) -> tuple[list[int], list[int], dict[int,
             if rank.get(block, -1) > rank[header]:
                 outer[block] = merged[block] = header
                 pending += sources[block]
-    if not headers:
-        return order, outer, {}
     members: dict[int, list[int]] = {header: [] for header in (-1, *headers)}
     for block in order:
         members[outer[block]].append(block)

@@ -12,7 +12,7 @@ from ptxtool.passes.analysis import TooComplex
 from ptxtool.passes.analysis.unit import Analyses, Whole
 from ptxtool.passes.lint.rule import Check
 from ptxtool.passes.program import Program
-from ptxtool.passes.stages import Staged
+from ptxtool.passes.stages import Staged, handfuls
 
 WARNINGS = {
     "divergent_barrier": "*barrier barrier.cluster.wait",
@@ -55,6 +55,7 @@ _TRAITS = {name: frozenset(text.split()) for name, text in (WARNINGS | NOTES).it
 _ALWAYS_NEEDED = [attrgetter(name) for name in ("flow", "definitions", "addresses.accesses")]
 """The analyses that nearly every routine needs. Each is a stage, as each rule is."""
 _STEPS_AT_A_TIME = 4000
+"""For how many steps the analyses are held in memory together."""
 
 
 @cache
@@ -70,18 +71,20 @@ def lint(
     """The findings of the wanted rules, and a noun for each routine that was not fully analysed."""
     whole = Whole(program)
     found: dict[tuple[Rule, Span, object], Diagnostic] = {}
-    for units in _handfuls(whole):
+    sound = [each for each in program.routines.values() if each.complete and each.steps]
+    for routines in handfuls(sound, lambda routine: len(routine.steps), _STEPS_AT_A_TIME):
+        units = list(map(whole.of, routines))
         for analysis in _ALWAYS_NEEDED:
             yield
             for unit in units:
                 analysis(unit)
-        present = set[str]().union(*[unit.names for unit in units])
         for name in _TRAITS if notes else WARNINGS:
             yield
-            if (traits := _TRAITS[name]) and traits.isdisjoint(present):
+            traits = _TRAITS[name]
+            concerned = [each for each in units if not (traits and traits.isdisjoint(each.names))]
+            if not concerned or not wants((check := load(name)).rule):
                 continue
-            check = load(name)
-            for each in _findings(check, traits, units) if wants(check.rule) else ():
+            for each in _findings(check, concerned):
                 # What a program built has no text, so there the message tells findings apart.
                 found.setdefault((each.rule, each.span, each.span.end or each.message), each)
         yield
@@ -92,24 +95,9 @@ def lint(
     return list(found.values()), ["kernel" if each.function.kernel else "function" for each in left]
 
 
-def _handfuls(whole: Whole) -> Iterator[list[Analyses]]:
-    """The routines that can be analysed, as many at a time as may be held in memory."""
-    units, size = [], 0
-    for routine in whole.program.routines.values():
-        if routine.complete and routine.steps:
-            units.append(whole.of(routine))
-            size += len(routine.steps)
-        if size >= _STEPS_AT_A_TIME:
-            yield units
-            units, size = [], 0
-    if units:
-        yield units
-
-
-def _findings(check: Check, traits: frozenset[str], units: list[Analyses]) -> Iterator[Diagnostic]:
+def _findings(check: Check, units: list[Analyses]) -> Iterator[Diagnostic]:
     for unit in units:
-        if not (traits and traits.isdisjoint(unit.names)):
-            try:
-                yield from check.run(unit)
-            except TooComplex:
-                unit.whole.cut_short.add(unit.routine)
+        try:
+            yield from check.run(unit)
+        except TooComplex:
+            unit.whole.cut_short.add(unit.routine)

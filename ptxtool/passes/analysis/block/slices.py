@@ -174,6 +174,8 @@ class Slice:
             if step.guard:
                 names.update(step.guard.names)
         endless = set(range(flow.exit)).difference(flow.post_dominator)
+        for block in endless:
+            controls[block].append(block)
         blocks = endless.union(map(block_of.__getitem__, recorded))
         computed: set[int] = set()
         seen_names, seen_blocks = set(names), set(blocks)
@@ -185,11 +187,9 @@ class Slice:
                 pending_names = []
                 computed |= needed
             else:
-                branches = set(_joined(map(controls.__getitem__, pending_blocks)))
-                branches = (branches | endless) - self.branches
+                branches = set(_joined(map(controls.__getitem__, pending_blocks))) - self.branches
                 self.branches |= branches
                 needed, pending_blocks = [flow.blocks[branch][-1] for branch in branches], []
-                endless = set()
             for at in needed:
                 for name in reads[at]:
                     if name not in seen_names:

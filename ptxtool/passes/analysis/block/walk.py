@@ -260,8 +260,6 @@ class _Walk:
     def _is_overdue(self, frame: Frame, header: int, least: int) -> bool:
         """Whether a loop has had its rounds, and its share of the work."""
         rounds, since = frame.rounds.setdefault(header, (0, self._block.work))
-        if rounds < least - 3:
-            return False
         share = self._spare // 4 if self._block.work < self._spare else 0
         spent = self._block.work - since
         long = spent > self._spare and spent > _LONG_ROUND
