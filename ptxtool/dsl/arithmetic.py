@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,9 +13,11 @@ from ptxtool.dsl.conversions import constant, convert, instruction, select, work
 from ptxtool.dsl.division import divide_floats, divide_integers
 from ptxtool.dsl.promotion import (
     bounds_of,
+    fits,
     float_type,
     integer_type,
     is_arithmetic,
+    is_beyond_f32,
     is_bits,
     is_flags,
     is_float,
@@ -25,6 +26,7 @@ from ptxtool.dsl.promotion import (
     is_real,
     is_weak,
     may_outgrow,
+    promoted,
 )
 from ptxtool.dsl.values import F32, F64, PRED, S32, S64, U32, U64, TypedValue, describe
 from ptxtool.ir import Integer, Kind, Name, Not, Type
@@ -80,7 +82,7 @@ def binary(code: Code, symbol: str, left: object, right: object) -> TypedValue:
         return _compare(code, symbol, left, right)
     if symbol == "%" and right == 2**64:
         return convert(code, left, U64)
-    return _on_integers(code, symbol, left, right)
+    return _on_integers(code, symbol, promoted(left), promoted(right))
 
 
 def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedValue:
@@ -168,7 +170,8 @@ def _meeting(
         given = " and ".join(map(describe, operands))
         advice = "convert one of them, with `s64(...)` or `u64(...)`"
         raise code.refuse(rules.KERNEL_TYPE, f"no type holds both {given}, for `{symbol}`", advice)
-    return type
+    ends = [end for each in operands for end in bounds_of(each) or (-1,)] + [*(bounds or (-1,))]
+    return U32 if type == S64 and all(fits(each, U32, exactly=True) for each in ends) else type
 
 
 def _widened(code: Code, value: object, type: Type) -> TypedValue:
@@ -202,22 +205,17 @@ def in_any_precision(compute: Callable[[Type], TypedValue]) -> TypedValue:
     return replace(compute(F32), weak=True, exact=compute(F64))
 
 
-def _is_beyond_f32(literal: float) -> bool:
-    return 0 < abs(literal) < 2.0**-126 or 2.0**127 < abs(literal) < math.inf
-
-
 def _on_floats(code: Code, symbol: str, left: object, right: object) -> TypedValue:
-    given = float_type([left, right])
+    given, beyond = float_type([left, right]), any(map(is_beyond_f32, (left, right)))
 
     def compute(type: Type) -> TypedValue:
-        wide = F32 if type.bits == 16 and symbol in ("/", "//", "%") else type
+        wide = F64 if beyond else F32 if type.bits == 16 and symbol in ("/", "//", "%") else type
         a, b = (convert(code, each, working_type(wide)) for each in (left, right))
         result = _operate(code, symbol, a, b, fusing=given is not None or type == F32)
         return result if symbol in _TESTS else convert(code, result, type)
 
     if given or symbol in _TESTS:
         return compute(given or F64)
-    beyond = any(isinstance(x, int | float) and _is_beyond_f32(x) for x in (left, right))
     if beyond or symbol == "%":  # The loop of `%` would stay, even if its result were not used.
         return in_any_precision(partial(convert, code, compute(F64)))
     return in_any_precision(compute)

@@ -21,6 +21,7 @@ from ptxtool.dsl.promotion import (
     is_weak,
     is_whole,
     joined_type,
+    promoted,
 )
 from ptxtool.dsl.values import (
     F64,
@@ -134,6 +135,8 @@ def _number(values: Sequence[object], changing: bool) -> TypedValue | None:
         return replace(number, weak=float_type(values) is None)
     if not is_whole(type):
         return number
+    if type.bits >= 32:
+        values = [promoted(each) for each in values]
     ends = [end for each in values for end in bounds_of(each) or ()]
     return replace(
         number,

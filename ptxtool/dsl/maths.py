@@ -23,7 +23,15 @@ from ptxtool.dsl.arithmetic import (
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.constants import evaluate, fold, integer, too_large
 from ptxtool.dsl.conversions import constant, convert, instruction, select
-from ptxtool.dsl.promotion import float_type, integer_type, is_nonnegative, is_real, is_weak
+from ptxtool.dsl.promotion import (
+    float_type,
+    integer_type,
+    is_beyond_f32,
+    is_nonnegative,
+    is_real,
+    is_weak,
+    promoted,
+)
 from ptxtool.dsl.sequences import items_of
 from ptxtool.dsl.values import F32, F64, PRED, S32, S64, U32, U64, TypedValue, describe
 from ptxtool.ir import Name, Not, Type
@@ -39,7 +47,7 @@ def _as_floats(code: Code, compute: _Compute, *values: object) -> TypedValue:
     """A function of floats, in the type in which they meet. Halves are worked out in `f32`."""
 
     def typed(type: Type) -> TypedValue:
-        working = F32 if type.bits == 16 else type
+        working = F64 if any(map(is_beyond_f32, values)) else F32 if type.bits == 16 else type
         result = compute(*(convert(code, each, working) for each in values))
         return convert(code, result, type)
 
@@ -192,7 +200,7 @@ def _repeat(
 def _integers(code: Code, name: str, values: Sequence[object]) -> Type:
     if any(map(is_real, values)) or not (type := integer_type(values)):
         raise mismatch(code, f"math.{name}", *values)
-    return S64 if all(map(is_weak, values)) else type
+    return S64 if all(is_weak(promoted(each)) for each in values) else type
 
 
 def _gcd(code: Code, *values: object) -> TypedValue:
@@ -394,6 +402,6 @@ def power(code: Code, base: object, exponent: object) -> object:
     if real and not few:
         return _pow(code, base, exponent)
     assert isinstance(base, TypedValue) and isinstance(exponent, int | float)
-    promoted = not pairs.is_pair(base) and (exponent < 0 or is_real(exponent))
-    factor = as_float(code, base) if promoted else unary(code, "+", base)
+    floating = not pairs.is_pair(base) and (exponent < 0 or is_real(exponent))
+    factor = as_float(code, base) if floating else unary(code, "+", base)
     return _multiplied(code, factor, int(exponent))

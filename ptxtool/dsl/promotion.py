@@ -3,7 +3,8 @@
 An expression gives Python's value, up to wrapping and rounding in a type that the reader can see.
 So integers meet in the narrowest type that holds them all, and if there is none they do not meet.
 What is made of literals alone is weakly typed, as in JAX: like a literal, it takes the type of what
-it meets, so that a loop gives the same result whether or not it is unrolled.
+it meets, so that a loop gives the same result whether or not it is unrolled. So is arithmetic on 8
+or 16 bits, whose wider type would be written nowhere.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntFlag
 
 from ptxtool.dsl.values import F32, F64, PRED, U64, Literal, TypedValue
@@ -18,6 +20,7 @@ from ptxtool.ir import TYPES, Integer, Kind, Real, Type
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
 _INTEGERS = [TYPES[f"{letter}{bits}"] for bits in (8, 16, 32, 64) for letter in "su"]
+_ROUNDS_TO_INFINITY = 2.0**128 - 2.0**103
 
 
 def is_float(type: Type) -> bool:
@@ -58,6 +61,15 @@ def is_real(value: object) -> bool:
 def is_weak(value: object) -> bool:
     """Whether no type has been given to it."""
     return not isinstance(value, TypedValue) or value.weak or value.type == PRED
+
+
+def promoted(value: object) -> object:
+    """An operand of integer arithmetic: one of 8 or 16 bits is weak, with its type's bounds."""
+    if not (isinstance(value, TypedValue) and is_whole(value.type) and value.type.bits < 32):
+        return value
+    size = 1 << value.type.bits
+    low = -size // 2 * (value.type.kind is Kind.SIGNED)
+    return replace(value, weak=True, bounds=(0 if is_nonnegative(value) else low, low + size - 1))
 
 
 def may_outgrow(value: object) -> bool:
@@ -152,6 +164,13 @@ def float_type(values: Sequence[object]) -> Type | None:
     if len(types) == 1 and all(is_real(each) and not is_weak(each) for each in values):
         return types.pop()
     return F64 if F64 in types else F32
+
+
+def is_beyond_f32(value: object) -> bool:
+    """Whether it is a literal that `f32` would turn into zero or infinity, or leave few bits of."""
+    if not isinstance(value, int | float):
+        return False
+    return 0 < abs(value) < 2.0**-126 or _ROUNDS_TO_INFINITY <= abs(value) < math.inf
 
 
 def joined_type(values: Sequence[object]) -> Type | None:

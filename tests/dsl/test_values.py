@@ -1,6 +1,7 @@
 """An expression gives Python's value. Each expected value comes from running the text in Python."""
 
 import math
+from random import Random
 
 import numpy as np
 import pytest
@@ -21,6 +22,12 @@ CARRIED = [
     "t = 4_000_000_000\nfor j in {}:\n    t = t * t % 4_294_967_291\nreturn t",
     "t = 0\nfor j in {}:\n    t = t // 2 | 0xFFFF0000\nreturn t * t / 2**64 > 0.5 and t * t > 5",
 ]
+NARROW = [
+    "t, w = 0, 1\nfor j in {}:\n    t += a * w\n    w *= 256\nreturn t",
+    "t = b\nfor j in {}:\n    t = t << 8 | b\nreturn t",
+    "t = 0\nfor j in {}:\n    t |= b << 12 * j\nreturn t",
+    "t = a\nfor j in {}:\n    t += a * a\nreturn t",
+]
 LOOPS = ["range(4)", "unroll(range(4))", "(0, 1, 2, 3)"]
 
 CASES = [
@@ -36,6 +43,14 @@ CASES = [
     ("a == -1", "u8", 255, "s8", 0),
     ("a < 2**70", "u64", 2**64 - 1, "s8", 0),
     ("a * b", "u8", 200, "u8", 200),
+    ("a * b", "u16", 65535, "u16", 65535),
+    ("a << 24 | b", "u8", 200, "u8", 1),
+    ("(a << b) >> 8", "u16", 65535, "s32", 40),
+    ("a**4 * b", "s8", -128, "s16", -32768),
+    ("a**b", "u8", 200, "u8", 7),
+    ("math.lcm(a, b, 65521)", "u16", 65535, "u16", 65534),
+    ("(a if b else b) * 2**24", "u16", 65535, "s8", -1),
+    *((x.format(each), "u16", 65535, "u8", 250) for x in NARROW for each in LOOPS),
     ("-a", "u8", 200, "s8", 0),
     ("abs(a)", "s8", -128, "s8", 0),
     ("1 << a", "u8", 20, "s8", 0),
@@ -84,6 +99,12 @@ CASES = [
     ("(a & 0x80000000) * b", "s32", -1, "s32", -3),
     ("a * (1e60 * b / 1e59)", "f32", 1.0, "s32", -1),
     ("a * (b * 2.0**-200 * 2.0**201)", "f32", 1.0, "s32", 3),
+    ("a * 1e40", "f32", 0.0, "s8", 0),
+    ("a * 2.0**140", "f32", 2.0**-100, "s8", 0),
+    ("a / 2**140", "f32", 2.0**100, "s8", 0),
+    ("a < 1e-50", "f32", 0.0, "s8", 0),
+    ("a > 1e50", "f16", INF, "s8", 0),
+    ("math.fmod(2.0**200, a)", "f32", 7.0, "s8", 0),
     ("math.dist((a, 4), (b, 0))", "u32", 5, "u32", 8),
     ("math.dist((a,), (b,))", "s32", 2_000_000_000, "s32", -2_000_000_000),
     ("math.dist((a,), (b,))", "s32", 2**24 + 1, "s32", 2**24),
@@ -202,6 +223,44 @@ def test_an_unrolled_loop_may_convert_each_element_of_a_list(imported, where):
     """).k
     k.launch(out := np.zeros(2, np.float32), 1.5, device=where)
     assert out.tolist() == [1.5, -1.5]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_arithmetic_on_narrow_integers_never_wraps(seed, imported):
+    random = Random(seed)
+
+    def term(depth):
+        if not depth:
+            return random.choice(["a", "b", "a", "b", "(-a)", "(~b)", "3", "-200", "(b << 7)"])
+        symbol = random.choice(["+", "-", "*", "*", "&", "|", "^"])
+        return f"({term(depth - 1)} {symbol} {term(random.randrange(depth))})"
+
+    types = random.choices(["s8", "u8", "s16", "u16"], k=2)
+    limits = [np.iinfo(dtype_of(each)) for each in types]
+    a, b = (
+        np.array([x.min, x.max, *random.choices((x.min, x.max, 1), k=6)], x.dtype) for x in limits
+    )
+    texts = [f"({term(2)} * b) >> 3" for _ in range(8)]
+    module = imported(
+        f"@device\ndef f(a, b):\n    return {', '.join(texts)}\n@kernel\n"
+        f"def k(out: Array[s64, 2], a: Array[{types[0]}], b: Array[{types[1]}]):\n"
+        "    i = sreg('%tid.x')\n    for j, x in enumerate(f(a[i], b[i])):\n        out[i, j] = x"
+    )
+    module.k.launch(out := np.zeros((8, 8), np.int64), a, b, block=8, device="cpu")
+    for found, *given in zip(out.tolist(), a.tolist(), b.tolist(), strict=True):
+        pairs = zip(found, module.f(*given), strict=True)
+        assert all(x == wanted for x, wanted in pairs if abs(wanted) < 2**60)
+
+
+def test_packed_bytes_are_32_bits_for_an_instruction(imported, where):
+    k = imported("""
+        @kernel
+        def k(o: Array[u32], a: u8, h: u16):
+            o[0] = ptx("popc.b32")(a << 24 | a)
+            o[1] = inline_ptx("not.b32 $0, $1;", h << 16 | a, returns=u32)
+    """).k
+    k.launch(out := np.zeros(2, np.uint32), 0xF0, 0xFF00, device=where)
+    assert out.tolist() == [8, 0x00FFFF0F]
 
 
 def test_an_index_costs_nothing_beside_an_unsigned_value(imported):
