@@ -22,7 +22,7 @@ from ptxtool.diagnostics import PtxError
 from ptxtool.ir import Target
 from ptxtool.toolchain.backends import Flags
 from ptxtool.workspace import UsageError
-from ptxtool.workspace.baselines import baseline_text, maker_of, read_baseline
+from ptxtool.workspace.baselines import baseline_text, read_baseline, to_replace
 from ptxtool.workspace.config import Configs
 from ptxtool.workspace.inputs import LANGUAGES, read_file
 
@@ -155,14 +155,13 @@ def command(
         broken += [*budgets.regressions(build, changes), *budgets.not_compared(build, old)]
     build.diagnostics += broken
     outputs = [] if broken else list(_outputs(build, files[0], output, kind).items())
-    if save_baseline and not broken:
-        outputs.append((save_baseline, baseline_text(budgets.baseline_of(build)).encode()))
     ours = kind == "header" and output and Path(output).is_file() and is_header(read_file(output))
     names, code = [name for name, _ in outputs], (output, "cuda" if ours else kind)
     destination = Outputs([*files, baseline], config.path, code)
     if save_baseline and not broken:
+        names.append(save_baseline)
         destination.check(names)
-        _check_replaceable(Path(save_baseline))
+        outputs.append((save_baseline, _baseline(build, save_baseline)))
     if output and names and names[0] != output:
         destination.make_folder(output, names)
     destination.write(outputs)
@@ -171,10 +170,13 @@ def command(
     sys.exit(1 if broken else 0)
 
 
-def _check_replaceable(baseline: Path) -> None:
-    """Raise `UsageError` for a file with something in it that is no baseline."""
-    if baseline.is_file() and (data := read_file(baseline)) and not maker_of(data):
-        raise UsageError(f"{baseline} is not a baseline, so `--save-baseline` will not replace it")
+def _baseline(build: Build, name: str) -> bytes:
+    """The build's figures, and those that the file has for other GPUs."""
+    old = {} if name == "-" else to_replace(Path(name))
+    kept = {key: figures for key, figures in old.items() if key[1] not in build.cubins}
+    if others := dict.fromkeys(arch for _, arch in kept):
+        build.notes.append(f"{name} keeps its figures for {', '.join(others)}")
+    return baseline_text(kept | budgets.baseline_of(build)).encode()
 
 
 def _kind_of(output: str | None, targets: int) -> str:

@@ -73,7 +73,16 @@ def read_baseline(path: Path) -> Baseline:
                 for each in stored["kernels"]
             }
     except (ValueError, LookupError, TypeError, RecursionError):
-        raise UsageError(f"{path} is not a baseline; make one with `--save-baseline`") from None
+        raise UsageError(f"{path} is not a baseline; save one in a new file") from None
     raise UsageError(
         f"{path} is a baseline of version {version!r}, and this ptxtool reads {BASELINE_VERSION}"
     )
+
+
+def to_replace(path: Path) -> Baseline:
+    """What a file holds that a baseline is to be saved in. Raises `UsageError` if it is none."""
+    if not (path.is_file() and (data := path.read_bytes())):
+        return {}
+    if not maker_of(data):
+        raise UsageError(f"{path} is not a baseline, so `--save-baseline` will not replace it")
+    return read_baseline(path)

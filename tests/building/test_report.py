@@ -218,6 +218,14 @@ def test_a_baseline_shows_changes_and_gates_the_worse(report, installed, hungry)
     assert Path("base.json").read_text() == saved
 
 
+def test_saving_a_baseline_keeps_the_figures_of_other_gpus(cli, report, hungry):
+    report("hungry.ptx", "--arch", "sm_80", "--arch", "sm_90", "--save-baseline", "base.json")
+    again = cli("build", "saxpy.ptx", "--arch", "sm_90", "--save-baseline", "base.json")
+    saved = json.loads(Path("base.json").read_text())["kernels"]
+    assert [(x["name"], x["arch"]) for x in saved] == [("hungry", "sm_80"), ("saxpy", "sm_90")]
+    assert "base.json keeps its figures for sm_80" in again.stderr
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
