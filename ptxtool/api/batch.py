@@ -81,6 +81,7 @@ def _verdict(reports: Sequence[Report]) -> Verdict:
         [Fingerprint.of(each) for report in reports for each in report.diagnostics],
         [SkipRecord.of(each) for report in reports for each in report.skipped],
         sum(report.checked for report in reports),
+        [path for x in reports for path, was in x.seen.items() if isinstance(was, str)],
     )
 
 
@@ -175,15 +176,24 @@ def _is_stream(task: Task) -> bool:
 
 
 def without_repeats(results: Sequence[FileResult]) -> list[FileResult]:
-    """A finding in a helper stands only with the first of the files whose kernels call it."""
+    """A finding in a helper stands only with the first of the files whose kernels call it.
+
+    A helper is not counted as skipped if another of the files reads its module.
+    """
     shown, kept = set[tuple[object, ...]](), []
+    read = {os.path.realpath(path) for result in results for path in result.verdict.imported}
     for result in results:
-        records, fingerprints, *_ = result.verdict
+        records, fingerprints, skipped, *_ = result.verdict
+        left = [
+            x for x in skipped if x.noun != "helper" or os.path.realpath(x.place.file) not in read
+        ]
         keys = [(each.place, each.code, each.message) for each in records]
         new = [index for index, key in enumerate(keys) if key not in shown]
         shown.update(key for key in keys if language_of(key[0].file) == "python")
         verdict = result.verdict._replace(
-            records=[records[at] for at in new], fingerprints=[fingerprints[at] for at in new]
+            records=[records[at] for at in new],
+            fingerprints=[fingerprints[at] for at in new],
+            skipped=left,
         )
         kept.append(result._replace(verdict=verdict))
     return kept

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from ptxtool.diagnostics import Diagnostic, PtxError, Skipped, Source, Span, nearest
 from ptxtool.ir import Module, Target
@@ -18,10 +18,13 @@ if TYPE_CHECKING:
     from ptxtool.dsl.static import Reader
 
 _DECORATOR = re.compile(rb"(?m)(?:^|\r)[ \t\f]*@[ \t]*(?:\w+\.)?kernel\b")
+_HELPER = re.compile(_DECORATOR.pattern.replace(b"kernel", b"device"))
 _KERNEL_USE = re.compile(_DECORATOR.pattern + rb"|\bkernel(?:\(| as )")
 _HINT = re.compile(rb"@kernel\b|\b(?:(?:Array|Pointer)\[|(?:sreg|ptx)\(|TensorMap\b)")
 """A sign that a decorator called `kernel` may be ours, imported through another module."""
 _OUR_TYPE = re.compile(rb"\b(?:Array|Pointer)\[\s*(?:\w+\.)?(?:(?:[subf]|bf)\d|pred)")
+
+_Part: TypeAlias = tuple[list[Module], list[Diagnostic], Skipped | None]
 
 
 def _reader(file: Content | Source, finder: Finder | None = None) -> Reader:
@@ -34,11 +37,16 @@ def _reader(file: Content | Source, finder: Finder | None = None) -> Reader:
     return Reader(parsed, defines, finder or Finder(file.name))
 
 
+def _bytes(file: Content | Source) -> bytes:
+    data = file.data if isinstance(file, Content) else file.text.encode(errors="replace")
+    # Python refuses a file in UTF-16, and so should `check`.
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.replace(b"\0", b"") if is_wide else data
+
+
 def _kernels(file: Content | Source, finder: Finder | None = None) -> list[StaticKernel]:
     """A file's kernels. Most Python has none, which is seen here without parsing it."""
-    data = file.data if isinstance(file, Content) else file.text.encode(errors="replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.replace(b"\0", b"")  # Python refuses such a file, and so should `check`.
+    data = _bytes(file)
     ours = (b"ptxtool" in data and b"kernel" in data) or _OUR_TYPE.search(data)
     if not ours and not (b"kernel" in data and _DECORATOR.search(data) and _HINT.search(data)):
         return []
@@ -120,13 +128,13 @@ def _library(file: Content | Source, target: Target | None) -> Module | None:
 
 def kernel_modules(
     file: Content | Source, archs: tuple[Target, ...], finder: Finder
-) -> Iterator[tuple[list[Module], list[Diagnostic], Skipped | None]]:
+) -> Iterator[_Part]:
     """For `check`, each kernel's module for each GPU, or its errors and why it is skipped.
 
     One that needs a name with no value has no error, unless a `-D` for it is refused. Raises
-    `PtxError` if the file is not Python.
+    `PtxError` if the file is not Python. The helpers that no kernel reaches follow.
     """
-    for kernel in _kernels(file, finder):
+    for kernel in (kernels := _kernels(file, finder)):
         from ptxtool.dsl.modules import DEFAULT_TARGET, module_of
         from ptxtool.dsl.rules import UNRESOLVED_NAME
 
@@ -143,3 +151,33 @@ def kernel_modules(
         source = kernel.scope.reader.file.source
         named = dict.fromkeys([*filter(None, [compiled.arch]), *archs] or [DEFAULT_TARGET])
         yield [module_of([compiled], source, arch) for arch in named], [], None
+    if _HELPER.search(data := _bytes(file)) and (b"ptxtool" in data or _OUR_TYPE.search(data)):
+        reader = kernels[0].scope.reader if kernels else _reader(file, finder)
+        yield from _helper_modules(reader, kernels, archs)
+
+
+def _helper_modules(
+    reader: Reader, kernels: Sequence[StaticKernel], archs: tuple[Target, ...]
+) -> Iterator[_Part]:
+    """What a helper is refused on its own may be right in a kernel, so it is no error."""
+    from ptxtool.dsl.defines import reachable_names
+    from ptxtool.dsl.discovery import helpers_in
+    from ptxtool.dsl.libraries import compile_export
+    from ptxtool.dsl.modules import DEFAULT_TARGET, module_of
+
+    file, left = reader.file, {}
+    reached = reachable_names([file.tree], [each.node for each in kernels])
+    for helper in (each for each in helpers_in(reader) if each.node.name not in reached):
+        try:
+            compiled, why = compile_export(helper), "a parameter has no type"
+        except PtxError as error:
+            compiled, why = None, error.diagnostics[0].message
+        if compiled:
+            reached |= reachable_names([file.tree], [helper.node])
+            targets = archs or [DEFAULT_TARGET]
+            yield [module_of([compiled], file.source, each) for each in targets], [], None
+        else:
+            left[helper.node] = f"no kernel here calls it, and on its own {why}"
+    for node, reason in left.items():
+        if node.name not in reached:
+            yield [], [], Skipped("helper", file.name_span(node), reason)

@@ -125,7 +125,7 @@ def command(
     distinct = without_repeats(results)
     _show(distinct, mode, form, statistics, quiet=diff or bool(save_baseline))
     if show_skipped:
-        check_report.show_skipped(results)
+        check_report.show_skipped(distinct)
     written = [name for result in results for name in result.written]
     for name in written:
         common.log(f"Wrote {name}")

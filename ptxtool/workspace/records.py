@@ -135,11 +135,13 @@ class Verdict(NamedTuple):
     """One for each record."""
     skipped: Sequence[SkipRecord] = ()
     checked: int = 0
+    imported: Sequence[str] = ()
+    """The modules that were read for its Python kernels."""
 
     @classmethod
     def from_json(cls, data: list[Any]) -> Verdict:
         """The verdict that `json` wrote as nested lists."""
-        records, fingerprints, skipped, checked = data
+        records, fingerprints, skipped, checked, imported = data
         parts = [
             SkipRecord(Location.from_json(place), noun, reason) for place, noun, reason in skipped
         ]
@@ -148,4 +150,5 @@ class Verdict(NamedTuple):
             [Fingerprint(*each) for each in fingerprints],
             parts,
             checked,
+            imported,
         )

@@ -200,6 +200,25 @@ def test_typed_helpers_are_a_library(lay):
     assert "float @scale(float" in lowered and "@put(" in lowered and "@square" not in lowered
 
 
+def test_a_helper_that_no_kernel_calls_is_checked_alone_or_counted(cli, lay):
+    more = """
+@device
+def unset(x: f32) -> f32:
+    return ptxtool.inline_ptx("{ .reg .f32 t; add.f32 $0, $1, t; }", x, returns=f32)
+
+@device
+def cube(x):
+    return x**3
+"""
+    user = "from ptxtool import *\nfrom lib import cube\n@kernel\ndef k(x: Array[f32]):\n"
+    lay({"lib.py": f"import ptxtool{HELPERS}{more}", "user.py": user + "    x[0] = cube(x[0])\n"})
+    alone = cli("check", "lib.py", "--show-skipped")
+    assert "unwritten-register" in alone.stdout and "Not analysed: 1 helper." in alone.stderr
+    assert "lib.py:24:5: skipped helper" in alone.stderr
+    for _ in ("fresh", "from the cache"):
+        assert "Not analysed" not in cli("check", "lib.py", "user.py").stderr
+
+
 def test_cuda_can_call_a_helper(lay):
     from tools.nvrtc import compile_cuda
 
