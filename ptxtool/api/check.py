@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ptxtool import parser
 from ptxtool.api.load import decode_ptx, size_errors
-from ptxtool.diagnostics import Diagnostic, PtxError, Skipped, Source, Span
+from ptxtool.diagnostics import Diagnostic, PtxError, Severity, Skipped, Source, Span
 from ptxtool.diagnostics.cancellation import checkpoint
 from ptxtool.dsl.imports import Finder, Seen
 from ptxtool.ir import Module, Target, Version
@@ -26,11 +26,13 @@ from ptxtool.workspace.suppress import unsuppressed
 from ptxtool.workspace.targets import Archs, release_named, targets_named
 
 if TYPE_CHECKING:
+    from ptxtool.embedded.contract import AsmReport
     from ptxtool.passes.lint.clean import CleanKernels
 
 _HEAD, _MOST_NULS = 8000, 8
 """A file is binary if its first bytes hold more NULs than this."""
 _ASM_IN_PYTHON = (b"inline_ptx", b"InlineAsm", b"InlinePtx")
+_IGNORED_ERROR = "it gets no warnings, because of an error that is ignored"
 
 
 class Options(NamedTuple):
@@ -53,13 +55,15 @@ class Options(NamedTuple):
 class Report:
     """The findings in one input. `checked` counts its asm statements that were checked.
 
-    `seen` is what else on disk they depend on.
+    `seen` is what else on disk they depend on. `broken` has the parts whose errors kept the
+    warnings away; they count as skipped if no error is shown.
     """
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     checked: int = 0
     seen: Seen = field(default_factory=dict)
+    broken: list[Skipped] = field(default_factory=list)
 
 
 def _unread(errors: Sequence[Diagnostic]) -> list[Skipped]:
@@ -80,7 +84,13 @@ def _check_module(module: Module, options: Options, syntax: Sequence[Diagnostic]
         _mark_incomplete(program, syntax)
     notes = not set(options.rules.select) <= {"error", "warning"}
     more, skipped = lint(program, options.rules.wants, notes, options.clean)
-    return Report(found + more, skipped)
+    broken = [
+        Skipped("kernel" if each.kernel else "function", each.span, _IGNORED_ERROR)
+        for each in (x.declaration for x in program.functions.values() if not x.complete)
+    ]
+    if not broken and (errors := syntax or (not program.functions and found)):
+        broken = [Skipped("file", errors[0].span, _IGNORED_ERROR)]
+    return Report(found + more, skipped, broken=broken)
 
 
 def _mark_incomplete(program: Program, syntax: Sequence[Diagnostic]) -> None:
@@ -105,6 +115,7 @@ def _check_ptx(source: Content | Source, options: Options) -> Report:
         more = Report([], _unread(syntax)) if unread else _check_module(module, options, syntax)
         report.diagnostics += syntax + more.diagnostics
         report.skipped += more.skipped
+        report.broken += more.broken
     if report.diagnostics and not parser.starts_as_ptx(text):
         report.diagnostics = [replace(each, fix=()) for each in report.diagnostics]
     return report
@@ -114,8 +125,12 @@ def _check_cuda(source: Content | Source, options: Options) -> Report:
     text = source if isinstance(source, Source) else decode_plain(source.name, source.data)
     from ptxtool.embedded.contract import check_cuda
 
-    report = check_cuda(text, options.archs, options.ptx_version)
-    return Report(report.diagnostics, report.skipped, report.checked)
+    return _of_asm(check_cuda(text, options.archs, options.ptx_version))
+
+
+def _of_asm(report: AsmReport) -> Report:
+    broken = [Skipped("asm statement", each, _IGNORED_ERROR) for each in report.broken]
+    return Report(report.diagnostics, report.skipped, report.checked, broken=broken)
 
 
 def _check_python(source: Content | Source, options: Options) -> Report:
@@ -123,12 +138,13 @@ def _check_python(source: Content | Source, options: Options) -> Report:
     if any(each.name == "python-syntax" for each in kernels.diagnostics):
         return kernels
     found, skipped = kernels.diagnostics + asm.diagnostics, kernels.skipped + asm.skipped
-    return Report(found, skipped, asm.checked, kernels.seen)
+    return Report(found, skipped, asm.checked, kernels.seen, kernels.broken + asm.broken)
 
 
 def _check_asm_in_python(source: Content | Source) -> Report:
     data = source.data if isinstance(source, Content) else source.text.encode(errors="replace")
-    if not _may_hold_asm(data) and not any(each in data for each in _ASM_IN_PYTHON):
+    letters = data.replace(b"\0", b"")  # UTF-16 has NULs between them.
+    if not _may_hold_asm(letters) and not any(each in letters for each in _ASM_IN_PYTHON):
         return Report()
     from ptxtool.embedded.contract import check_python
     from ptxtool.embedded.python.files import PythonFile, decode
@@ -138,14 +154,14 @@ def _check_asm_in_python(source: Content | Source) -> Report:
     except PtxError as error:
         first, version = error.diagnostics[0], sys.version.split()[0]
         return Report([], [Skipped("file", first.span, f"to Python {version}, {first.message}")])
-    report = check_python(file)
-    return Report(report.diagnostics, report.skipped, report.checked)
+    return _of_asm(check_python(file))
 
 
 def _check_kernels(source: Content | Source, options: Options) -> Report:
     from ptxtool.api.python import kernel_modules
 
     found, skipped, finder = list[Diagnostic](), [], Finder(source.name)
+    broken = list[Skipped]()
     try:
         for modules, errors, unread in kernel_modules(source, options.archs, finder):
             checkpoint()
@@ -155,13 +171,14 @@ def _check_kernels(source: Content | Source, options: Options) -> Report:
                 report = _check_module(module, options._replace(archs=()))
                 found += report.diagnostics
                 parts = max(parts, report.skipped, key=len)
+                broken += report.broken
             skipped += parts
     except PtxError as error:
         found = error.diagnostics
         return Report(found, [] if _shown(found, options) else _unread(found))
     # `--fix` changes only the files that it is given.
     found = [each if each.file == source.name else replace(each, fix=()) for each in found]
-    return Report(_in_python(found), skipped, seen=finder.seen)
+    return Report(_in_python(found), skipped, seen=finder.seen, broken=list(dict.fromkeys(broken)))
 
 
 def _check_imported(kernel: Compilable, options: Options) -> Report:
@@ -247,11 +264,13 @@ def check_input(source: Input, options: Options) -> Report:
         file = source if isinstance(source, Source) else read(source)
         report, name = _check_file(file, options), file.name
     wanted = _shown(report.diagnostics, options)
+    if not (options.rules.errors_only or any(x.severity is Severity.ERROR for x in wanted)):
+        report.skipped += report.broken
     wanted.sort(
         key=lambda each: (each.file != name, each.file, each.span.in_file().start, each.code)
     )
     skipped = sorted(report.skipped, key=lambda each: each.span.in_file().start)
-    return Report(wanted, skipped, report.checked, report.seen)
+    return Report(wanted, skipped, report.checked, report.seen, report.broken)
 
 
 def check(

@@ -12,7 +12,7 @@ from ptxtool.api.load import decode_ptx
 from ptxtool.diagnostics import Diagnostic, Source
 from ptxtool.parser import encode_like, split_modules
 from ptxtool.parser.rules import ENCODING
-from ptxtool.workspace.edits import apply_fixes
+from ptxtool.workspace.edits import apply_fixes, line_ending
 from ptxtool.workspace.fingerprints import Fingerprint, unknown
 from ptxtool.workspace.inputs import Content, language_of
 from ptxtool.workspace.selection import Selection
@@ -56,7 +56,7 @@ def _texts(listing: Source, modules: Sequence[Source]) -> Iterator[str]:
     """Each module, with the rules off that were off in the whole listing."""
     off = off_in_file(listing)
     for module in modules:
-        own, ending = off_in_file(module), "\r\n" if "\r\n" in module.text else "\n"
+        own, ending = off_in_file(module), line_ending(module.text)
         lost = ", ".join(each for each in off if each not in own)
         yield f"// ptxtool: ignore-file[{lost}]{ending}" * bool(lost) + module.text
 

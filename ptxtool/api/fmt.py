@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
 from ptxtool import ir, parser
@@ -13,6 +12,7 @@ from ptxtool.ir import places
 from ptxtool.ir.printer import to_ptx
 from ptxtool.parser.lexer import tokens
 from ptxtool.workspace.covered import with_covered_lines
+from ptxtool.workspace.edits import line_ending
 from ptxtool.workspace.inputs import Content
 
 _BREAK = re.compile(r"\r\n?|\n")
@@ -32,8 +32,7 @@ def format_file(content: Content) -> Formatted:
     if source is None:
         raise PtxError(found)
     text = "\n".join(map(_format_module, parser.split_modules(source)))
-    endings = Counter(_BREAK.findall(source.text)).most_common(1)
-    after = _BREAK.sub(endings[0][0] if endings else "\n", text)
+    after = _BREAK.sub(line_ending(source.text), text)
     return Formatted(source.text, after, parser.encode_like(content.data, after))
 
 

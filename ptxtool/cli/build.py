@@ -151,13 +151,17 @@ def command(
         broken += budgets.unlinked(build)
     elif registers is not None or forbid_spills:
         build.notes += [each.message for each in budgets.unlinked(build)]
+    for other in {each.path: each for each in map(configs.for_file, files)}.values():
+        if other.path != config.path and (other.register_budget is not None or other.no_spills):
+            why = "the settings are those of the first file"
+            build.notes.append(f"the budgets in {other.path} were not checked: {why}")
     if old is not None:
         broken += [*budgets.regressions(build, changes), *budgets.not_compared(build, old)]
     build.diagnostics += broken
     outputs = [] if broken else list(_outputs(build, files[0], output, kind).items())
     ours = kind == "header" and output and Path(output).is_file() and is_header(read_file(output))
     names, code = [name for name, _ in outputs], (output, "cuda" if ours else kind)
-    destination = Outputs([*files, baseline], config.path, code)
+    destination = Outputs([*files, baseline], config, code)
     if save_baseline and not broken:
         names.append(save_baseline)
         destination.check(names)
@@ -176,7 +180,10 @@ def _baseline(build: Build, name: str) -> bytes:
     kept = {key: figures for key, figures in old.items() if key[1] not in build.cubins}
     if others := dict.fromkeys(arch for _, arch in kept):
         build.notes.append(f"{name} keeps its figures for {', '.join(others)}")
-    return baseline_text(kept | budgets.baseline_of(build)).encode()
+    new = kept | budgets.baseline_of(build)
+    if gone := dict.fromkeys(f"`{key[0]}`" for key in old if key not in new):
+        build.notes.append(f"{name} loses what was not built: {', '.join(gone)}")
+    return baseline_text(new).encode()
 
 
 def _kind_of(output: str | None, targets: int) -> str:

@@ -115,7 +115,7 @@ def command(
         tasks = [each._replace(mode="check") if each.name in foreign else each for each in tasks]
         common.log_foreign(foreign)
     if save_baseline:
-        settings = configs.for_file(save_baseline).path
+        settings = configs.for_file(save_baseline)
         Outputs(found.files, settings).check([save_baseline])
         saving = CheckBaseline.to_update(save_baseline)
 

@@ -69,7 +69,7 @@ def command(
       ptxtool inspect new.ptx --against old.ptx
     """
     config, suffix = configs.for_file(files[0]), PurePath(output).suffix.lower()
-    destination = Outputs([*files, against], config.path)
+    destination = Outputs([*files, against], config)
     destination.check([output])
     if suffix in LANGUAGES:
         raise UsageError(f"`{output}` is named as source code; `-o` takes a report's name")

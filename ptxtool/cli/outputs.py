@@ -14,7 +14,7 @@ from ptxtool.cli.common import write_stdout
 from ptxtool.toolchain.files import write_together
 from ptxtool.workspace import UsageError
 from ptxtool.workspace.baselines import maker_of, refuse_other_kind
-from ptxtool.workspace.config import SETTINGS_NAMES
+from ptxtool.workspace.config import SETTINGS_NAMES, Config
 from ptxtool.workspace.inputs import named_language, read_file
 
 
@@ -29,16 +29,19 @@ class Outputs:
     def __init__(
         self,
         inputs: Iterable[str | Path | None],
-        settings: str | None = None,
+        config: Config | None = None,
         code: tuple[str | None, str] | None = None,
     ) -> None:
         self._code = code
         self._inputs = [os.fspath(each) for each in inputs if each]
-        self._settings = [Path(settings)] if settings else []
+        self._config = config or Config()
 
     def check(self, names: Sequence[str]) -> None:
         """Raise `UsageError` for an output that must not be written, `OSError` if it cannot be."""
-        settings = [*self._settings, *_settings_near([*self._inputs, *names, "-"])]
+        settings = [
+            *map(Path, filter(None, [self._config.path])),
+            *_settings_near([*self._inputs, *names, "-"]),
+        ]
         taken = {_identity(each): f"the settings file `{each}`" for each in settings}
         for each in self._inputs:
             if each != "-":
@@ -52,7 +55,8 @@ class Outputs:
             identity = name if name == "-" else _identity(Path(name))
             if identity is not None and identity in taken:
                 raise UsageError(f"the output `{name}` would overwrite {taken[identity]}")
-            if identity and any((name, each) != self._code for each in _languages(name)):
+            languages = _languages(name, self._config.cpp_suffixes)
+            if identity and any((name, each) != self._code for each in languages):
                 raise UsageError(f"the output `{name}` would overwrite source code")
             taken[identity] = f"the other output, `{name}`"
 
@@ -78,10 +82,10 @@ class Outputs:
                 write_stdout(data)
 
 
-def _languages(name: str) -> set[str]:
+def _languages(name: str, cpp_suffixes: tuple[str, ...]) -> set[str]:
     """What an existing file is named as, by itself and at the end of its links."""
     names = (name, os.path.realpath(name)) if name != "-" and os.path.isfile(name) else ()
-    return set(filter(None, map(named_language, names)))
+    return set(filter(None, (named_language(each, cpp_suffixes) for each in names)))
 
 
 def _identity(path: Path) -> Hashable:

@@ -34,7 +34,9 @@ def check(document: Document) -> list[types.Diagnostic]:
     document.findings = unknown(report.diagnostics, settings.known)
     document.imported = report.seen
     reported = {each.span for each in document.findings}
-    skipped = [_hint(document, each) for each in report.skipped if each.span not in reported]
+    # A mark for an ignored error could not be dismissed, which is what ignoring is for.
+    parts = (each for each in report.skipped if each not in report.broken)
+    skipped = [_hint(document, each) for each in parts if each.span not in reported]
     errors = [each for each in report.diagnostics if each.severity is Severity.ERROR]
     if errors and not skipped and all(x.severity is not Severity.ERROR for x in document.findings):
         reason = "the baseline hides an error, and a function with one gets no warnings"

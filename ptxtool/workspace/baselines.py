@@ -66,7 +66,7 @@ def read_baseline(path: Path) -> Baseline:
         stored = json.loads(data)
         version = stored["version"]
         if version == BASELINE_VERSION:
-            return {
+            baseline = {
                 (str(each["name"]), str(each["arch"])): {
                     measure: _figure(measure, each[measure]) for measure in WORSE
                 }
@@ -74,9 +74,12 @@ def read_baseline(path: Path) -> Baseline:
             }
     except (ValueError, LookupError, TypeError, RecursionError):
         raise UsageError(f"{path} is not a baseline; save one in a new file") from None
-    raise UsageError(
-        f"{path} is a baseline of version {version!r}, and this ptxtool reads {BASELINE_VERSION}"
-    )
+    if version != BASELINE_VERSION:
+        ours = f"this ptxtool reads {BASELINE_VERSION}"
+        raise UsageError(f"{path} is a baseline of version {version!r}, and {ours}")
+    if len(baseline) < len(stored["kernels"]):
+        raise UsageError(f"{path} has a kernel twice for one GPU; remove one of the two")
+    return baseline
 
 
 def to_replace(path: Path) -> Baseline:

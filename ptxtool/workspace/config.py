@@ -185,7 +185,8 @@ def _settings(path: str, table: object) -> Config:
 def read_config(path: str) -> Config | None:
     """The settings in a file; None for a `pyproject.toml` that has none. Raises `UsageError`."""
     data, shared = Path(path).read_bytes(), Path(path).name == "pyproject.toml"
-    if shared and b"ptxtool" not in data:  # Another tool's mistakes in it are not ours to report.
+    # Another tool's mistakes in it are not ours to report. UTF-16 has NULs between the letters.
+    if shared and b"ptxtool" not in data.replace(b"\0", b""):
         return None
     import tomllib
 
@@ -199,6 +200,11 @@ def read_config(path: str) -> Config | None:
     if not isinstance(tools, dict) or "ptxtool" not in tools:
         return None
     return _settings(path, tools["ptxtool"])
+
+
+def _is_there(file: Path) -> bool:
+    """A broken link counts, so that it is reported and its settings are not lost in silence."""
+    return os.path.isfile(file) or (os.path.islink(file) and not os.path.exists(file))  # noqa: PTH110, PTH114 - never raise
 
 
 class Configs:
@@ -218,7 +224,7 @@ class Configs:
         for folder in Path(os.path.abspath(file)).parents:  # Links are not followed.
             if folder not in self._found:
                 files = (folder / name for name in SETTINGS_NAMES)
-                found = (read_config(str(each)) for each in files if os.path.isfile(each))
+                found = (read_config(str(each)) for each in files if _is_there(each))
                 self._found[folder] = next(filter(None, found), None)
             if config := self._found[folder]:
                 return config

@@ -1,6 +1,5 @@
 """Makes the edits that findings carry, in a file's own line ends."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from ptxtool.diagnostics import Diagnostic, Source, Span
@@ -8,7 +7,7 @@ from ptxtool.diagnostics import Diagnostic, Source, Span
 
 def apply_fixes(source: Source, found: Iterable[Diagnostic]) -> tuple[str, list[Diagnostic]]:
     """The text with each fix made that touches no earlier one, and the findings so fixed."""
-    text, ending = source.text, _line_ending(source.text)
+    text, ending = source.text, line_ending(source.text)
     taken, applied = bytearray(len(text) + 1), []
     edits: dict[tuple[int, int], str] = {}
     for each in found:
@@ -31,7 +30,8 @@ def _in_file(edit: tuple[Span, str]) -> tuple[Span, str]:
     return edit[0].in_file(), edit[1]
 
 
-def _line_ending(text: str) -> str:
-    both = text.count("\r\n")
-    counts = Counter({"\n": text.count("\n") - both, "\r\n": both, "\r": text.count("\r") - both})
-    return counts.most_common(1)[0][0]
+def line_ending(text: str) -> str:
+    """The commoner of LF and CRLF. A bare CR does not end a comment, so it counts only alone."""
+    if "\n" not in text.strip() and "\r" in text.strip():
+        return "\r"
+    return "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"

@@ -224,6 +224,9 @@ def test_saving_a_baseline_keeps_the_figures_of_other_gpus(cli, report, hungry):
     saved = json.loads(Path("base.json").read_text())["kernels"]
     assert [(x["name"], x["arch"]) for x in saved] == [("hungry", "sm_80"), ("saxpy", "sm_90")]
     assert "base.json keeps its figures for sm_80" in again.stderr
+    assert "base.json loses what was not built: `hungry`" in again.stderr
+    Path("base.json").write_text(json.dumps({"version": 1, "kernels": saved * 2}))
+    assert "a kernel twice" in cli("build", "saxpy.ptx", "--baseline", "base.json").stderr
 
 
 @pytest.mark.parametrize(

@@ -99,3 +99,17 @@ def test_a_mistake_is_wrong_usage(cli, lay, good, text, message):
 
 def test_a_slice_of_the_fuzzer():
     assert 0 < fuzz_config.main(600) < 600
+
+
+def test_settings_that_cannot_be_read_are_not_passed_over(cli, lay, good, work):
+    lay({"k.ptx": good, "pyproject.toml": "[tool.ptxtool]\nregister-budget = 2".encode("utf-16")})
+    assert "pyproject.toml is not valid TOML" in cli("build", "k.ptx").stderr
+    (work / "ptxtool.toml").symlink_to("gone.toml")
+    done = cli("build", "k.ptx")
+    assert done.exit_code == 2 and "ptxtool.toml" in done.stderr
+
+
+def test_a_budget_of_a_later_input_is_named(cli, lay, good):
+    other = good.replace("saxpy", "other")
+    lay({"k.ptx": good, "a/k.ptx": other, "a/ptxtool.toml": "register-budget = 2"})
+    assert "ptxtool.toml were not checked" in cli("build", "k.ptx", "a/k.ptx").stderr

@@ -79,3 +79,31 @@ def test_data_under_a_suffix_of_cpp_gives_no_finding(cli, lay):
 def test_wide_text_is_not_taken_for_data(found, lay, encoding):
     lay({"k.cpp": WRONG.encode(encoding)})
     assert found() == [("k.cpp", "constant-range")]
+
+
+@pytest.mark.parametrize("flags", ["--ignore T002,P,V", "--select warning"])
+@pytest.mark.parametrize(
+    ("old", "new"), [("", ""), ("%fd1;\n}", "%f1;\n"), (".entry", ".entyr"), ("8.0", "99.9")]
+)
+def test_what_an_ignored_error_keeps_from_warnings_is_counted(cli, lay, bad, flags, old, new):
+    lay({"k.ptx": bad.replace(old, new)})
+    done = cli("check", *flags.split())
+    assert done.exit_code == 0 and "Not analysed: 1 " in done.stderr
+    assert "Not analysed" not in cli("check", "--select", "error").stderr
+
+
+def test_so_is_an_asm_statement_whose_error_is_ignored(cli, lay):
+    lay({"k.cu": WRONG.replace("\n", " // ptxtool: ignore[constant-range]\n") + RIGHT})
+    assert cli("check").stderr.endswith("Not analysed: 1 asm statement.\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("k.cu", RIGHT + "/* oops\n" + WRONG),
+        ("k.py", 'tl.inline_asm_elementwise("bar.sync 16;", "=r")\n'.encode("utf-16")),
+    ],
+)
+def test_asm_that_cannot_be_read_is_counted(cli, lay, name, content):
+    lay({name: content, "fine.cu": RIGHT + '// a /* b\nconst char* c = "/*";\n'})
+    assert cli("check").stderr.endswith("Not analysed: 1 file.\n")

@@ -135,3 +135,9 @@ def test_a_search_does_not_write_through_a_link(cli, lay, good, tmp_path, comman
     assert [each.read_bytes() == old.encode() for each in targets] == [True, True, False]
     cli(*command, "b.ptx")
     assert targets[1].read_bytes() != old.encode()
+
+
+def test_the_suffixes_of_the_settings_are_source_code_too(cli, lay):
+    lay({"shared/real.toml": 'cpp-suffixes = [".def"]', "a.def": "int x;"})
+    assert cli("build", "k.ptx", "-o", "a.def").exit_code == 2
+    assert Path("a.def").read_text() == "int x;"

@@ -141,3 +141,10 @@ def test_a_banner_in_a_block_comment_is_a_comment(cli, lay, assemble):
     assert assemble(comment + KERNEL, "sm_80")
     assert (cli("check", NAME).exit_code, cli("fmt", NAME).exit_code) == (0, 0)
     assert Path(NAME).read_text().startswith(comment)
+
+
+def test_line_ends_that_were_converted_twice_still_end_comments_after_fmt(cli, lay):
+    lay({"k.ptx": KERNEL.replace("\n", "\r\r\n")})
+    assert cli("fmt").exit_code == cli("fmt", "--check").exit_code == 0
+    data = Path("k.ptx").read_bytes()
+    assert data.startswith(b"// a\r\n") and data.count(b"\r") == data.count(b"\r\n")

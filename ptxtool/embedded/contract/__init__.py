@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ptxtool.diagnostics import Diagnostic, Severity, Skipped, Source
+from ptxtool.diagnostics import Diagnostic, Severity, Skipped, Source, Span
 from ptxtool.diagnostics.cancellation import checkpoint
 from ptxtool.embedded.contract.binding import bind
 from ptxtool.embedded.contract.declarations import check_declarations
@@ -27,6 +27,7 @@ from ptxtool.embedded.contract.targets import Targets
 from ptxtool.embedded.contract.template import read_template
 from ptxtool.embedded.contract.text import check_text
 from ptxtool.embedded.cuda.scanner import scan
+from ptxtool.embedded.cuda.tokens import unclosed_comment
 from ptxtool.embedded.python.files import PythonFile
 from ptxtool.embedded.statement import AsmStatement, Dialect, Readings
 from ptxtool.ir import Target, Version
@@ -39,13 +40,19 @@ class AsmReport:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     checked: int = 0
     skipped: list[Skipped] = field(default_factory=list)
+    broken: list[Span] = field(default_factory=list)
+    """The statements with an error."""
 
 
 def check_cuda(
     source: Source, archs: Sequence[Target] = (), version: Version | None = None
 ) -> AsmReport:
     """Check the statements of CUDA C++. `version` is the newest PTX that the toolkit has."""
-    return _check_statements(scan(source, archs), archs, version)
+    report = _check_statements(scan(source, archs), archs, version)
+    if (start := unclosed_comment(source.text)) is not None:
+        place = Span(source, start, start + 2)
+        report.skipped.append(Skipped("file", place, "this comment is never closed"))
+    return report
 
 
 def check_python(file: PythonFile) -> AsmReport:
@@ -59,7 +66,7 @@ def check_python(file: PythonFile) -> AsmReport:
     sources = [readings for each in cuda_sources(tree) for readings in scan(each)]
     calls, strings = _check_statements(list(asm_calls(tree))), _check_statements(sources)
     found, checked = calls.diagnostics + strings.diagnostics, calls.checked + strings.checked
-    return AsmReport(found, checked, calls.skipped + strings.skipped)
+    return AsmReport(found, checked, calls.skipped + strings.skipped, calls.broken + strings.broken)
 
 
 def _check_statements(
@@ -72,19 +79,22 @@ def _check_statements(
     )
     found: list[Diagnostic] = []
     unread: dict[object, Skipped | None] = {}
+    broken: dict[object, Span] = {}
     for statements, exhaustive in chosen:
         checkpoint()
         results, reasons = checker.check(statements)
-        found += sure_findings(list(zip(statements, results, strict=True)))
+        found += (sure := list(sure_findings(list(zip(statements, results, strict=True)))))
+        if any(each.severity is Severity.ERROR for each in sure):
+            broken[statements[0].place] = statements[0].keyword
         reason = next(filter(None, reasons), None if exhaustive else "it has too many variants")
         skipped = Skipped("asm statement", statements[0].keyword, reason) if reason else None
         unread[statements[0].place] = unread.get(statements[0].place) or skipped
     found += checker.around.stray_braces()
     unique = {(each.rule, each.span.in_file()): each for each in reversed(found)}  # Macros repeat.
     left = list(filter(None, unread.values()))
-    return AsmReport(
-        [*reversed(unique.values()), *checker.targets.errors()], len(unread) - len(left), left
-    )
+    found = [*reversed(unique.values()), *checker.targets.errors()]
+    others = [span for place, span in broken.items() if not unread[place]]
+    return AsmReport(found, len(unread) - len(left), left, others)
 
 
 def _with_ptx(everything: list[Readings]) -> list[Readings]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -98,6 +99,14 @@ def tokens_and_comments(text: str) -> Iterator[CppToken]:
             yield CppToken("comment", comment[0], comment.start())
         if kind and kind != "newline":
             yield CppToken(kind, found[kind], start)
+
+
+def unclosed_comment(text: str) -> int | None:
+    """Where a `/*` stands that hides the rest of the text."""
+    if text.rfind("/*") <= text.rfind("*/"):
+        return None
+    last = deque(tokens_and_comments(text), 1)[0]
+    return last.start if last.text.startswith("/*") and not last.text.endswith("*/") else None
 
 
 def spelt(items: list[CppToken]) -> str:
