@@ -33,12 +33,25 @@ def test_a_store_stays_before_a_stop(trip, stop):
     assert "1234" in trip(f"st.global.b32 [at], 1234; {stop}; st.global.b32 [at], 8;")
 
 
-def test_an_offset_may_lead_from_one_variable_to_another(words):
-    body = """.reg .b64 start, apart; mov.u64 start, one; mov.u64 apart, two;
-        sub.u64 apart, apart, start; add.u64 start, start, apart;
-        st.global.b32 [two], 1; st.global.b32 [start], 2;
-        ld.global.b32 c, [two]; st.global.b32 [at], c;"""
-    assert words(body, [0], top=".global .b32 one, two;") == [2]
+@pytest.mark.parametrize(
+    ("space", "outside"),
+    [("global", n) for n in range(3)] + [("shared", 0), ("shared", 2), ("local", 0)],
+)
+@pytest.mark.parametrize(
+    "store",
+    [
+        "add.u64 x, x, apart; st.{}.b32 [x], 2;",
+        "cvta.{}.u64 x, x; add.u64 x, x, apart; st.b32 [x], 2;",
+        "shr.s64 apart, apart, 2; st.{}.b32 one[apart], 2;",
+    ],
+)
+def test_an_offset_may_lead_from_one_variable_to_another(words, space, outside, store):
+    declared = [f".{space} .b32 {name}[4];" for name in ("one", "two")]
+    body = f"""{"".join(declared[outside:])} .reg .b64 apart;
+        mov.u64 x, one; mov.u64 y, two; sub.u64 apart, y, x;
+        st.{space}.b32 [two], 1; {store.format(space)}
+        ld.{space}.b32 c, [two]; st.global.b32 [at], c;"""
+    assert words(body, [0], top="".join(declared[:outside])) == [2]
 
 
 @pytest.mark.parametrize("load", ["ld.global.nc.b32 c, [at]", "ld.global.nc.v2.b32 {c, e}, [at]"])

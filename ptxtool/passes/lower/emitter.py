@@ -160,6 +160,10 @@ class Emitter:
         """A copy of which LLVM knows nothing. It is a `mov`, which ptxas removes."""
         return self.let(value.type, self._copy(value, value.type))
 
+    def hidden_pointer(self, pointer: LlvmValue) -> LlvmValue:
+        """The same address, which LLVM cannot trace to an object or to another address space."""
+        return self.convert(self.hidden(self.convert(pointer, "i64")), pointer.type)
+
     def hidden_at_entry(self, value: LlvmValue) -> LlvmValue:
         """Such a copy of an argument."""
         return self.at_entry(value.text, value.type, self._copy(value, value.type))

@@ -207,8 +207,7 @@ class FunctionEmitter(Emitter):
         if is_foreign(variable):
             return self._named(escaped(variable.name, self.dialect), Space.GLOBAL)
         if self.variables.overlaps(variable):
-            pointer = self.variables.pointer(variable)
-            return self.convert(self.hidden(self.convert(pointer, "i64")), pointer.type)
+            return self.hidden_pointer(self.variables.pointer(variable))
         if variable.space not in (Space.LOCAL, Space.PARAM) or self.variables.has(variable):
             return self.variables.pointer(variable)
         if variable not in self._local:
@@ -252,6 +251,8 @@ class FunctionEmitter(Emitter):
             offset = self.binary("mul", self.convert(count, "i64"), array.element_size)
             if address_space(pointer.type) in _SHORT:
                 offset = self.convert(self.convert(offset, "i32"), "i64", extend_sign=True)
+            if array.space is not Space.PARAM and not self.variables.overlaps(array):
+                pointer = self.hidden_pointer(pointer)  # The index may lead to another variable.
             return self.displace(pointer, offset)
         return pointer
 

@@ -84,7 +84,12 @@ class Variables:
         dynamic = [each for each in variables if each.is_dynamic_shared]
         # A Python kernel's dynamic arrays start together. In PTX, each has its own alignment.
         self._apart = len(dynamic) > 1 and not _is_from_front_end(program)
-        in_global = [each for each in variables if each.space is Space.GLOBAL]
+        in_bodies = (each for body in program.functions.values() for each in body.symbols.values())
+        in_global = {
+            each
+            for each in (*variables, *in_bodies)
+            if isinstance(each, Variable) and each.space is Space.GLOBAL
+        }
         self._neighbours = len(in_global) > 1 and not _is_from_front_end(program)
         self._refuse_cycles()
         for variable in variables:
