@@ -106,6 +106,24 @@ def test_a_store_does_not_cross_a_wait_whose_intrinsic_touches_no_memory(trip):
     assert "1234" in trip(body, target="sm_100a", version="8.6")
 
 
+@pytest.mark.parametrize("source", ["x", "pair"])
+def test_a_kernels_parameters_lie_in_the_global_window(trip, source):
+    body = f"""mov.u64 x, pair; cvta.param.u64 x, {source}; cvta.to.global.u64 y, x;
+        ld.global.b32 c, [y]; st.global.b32 [at], c;"""
+    ptx = trip(body, parameters=", .param .align 8 .b8 pair[8]")
+    address = re.search(r"ld\.global\.b32 %r\d+, \[(%rd\d+)\]", ptx)[1]
+    assert f"cvta.to.global.u64 {address}," in ptx
+
+
+@pytest.mark.parametrize("space", ["shared", "shared::cluster", "local", "const"])
+@pytest.mark.parametrize("other", ["0", "4096"])
+def test_a_generic_address_is_compared_as_one(trip, space, other):
+    """`cvta.to` of an address outside the window is undefined, so LLVM may not add one."""
+    body = f"""ld.global.u64 y, [at]; cvta.{space}.u64 x, y; ld.b32 d, [x];
+        setp.eq.u64 q, x, {other}; selp.b32 c, d, 2, q; st.global.b32 [at], c;"""
+    assert "cvta.to" not in trip(body)
+
+
 @pytest.mark.parametrize("formal", [".u64", ".u64 .ptr .align 4"])
 def test_a_kernels_argument_is_not_taken_to_point_into_global_memory(trip, formal):
     body = "ld.param.u64 x, [any]; isspacep.const q, x; ld.b32 c, [x]; @q st.global.b32 [at], c;"

@@ -3,7 +3,7 @@
 from ptxtool.ir import Address, Integer, Name, Offset, Real, Sink
 from ptxtool.passes.lower.function_emitter import FunctionEmitter
 from ptxtool.passes.lower.native import lowers
-from ptxtool.passes.lower.values import SPACES, width
+from ptxtool.passes.lower.values import SPACES, is_pointer, width
 from ptxtool.passes.program import BoundInstruction
 
 
@@ -46,5 +46,12 @@ def _convert_address(emitter: FunctionEmitter, inst: BoundInstruction) -> bool:
         return False  # LLVM would go on to a bare `ld.param`, which there reads the stack.
     if isinstance(a, Name | Offset) and not emitter.variable(a):
         a = Address(a.base, a.offset) if isinstance(a, Offset) else Address(a)
-    emitter.write(d, emitter.cast("addrspacecast", emitter.address(a, source), to))
+    result = emitter.cast("addrspacecast", emitter.address(a, source), to)
+    register = emitter.register(d)
+    declared = register and is_pointer(register.type) and not space.startswith("param")
+    if to == generic and not declared:
+        # LLVM takes the spaces to be disjoint, though parameters lie in the global window. It also
+        # compares in the address's own space, converting the other side even if that is null.
+        result = emitter.hidden_pointer(result)
+    emitter.write(d, result)
     return True
