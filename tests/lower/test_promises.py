@@ -163,6 +163,26 @@ def test_a_callee_writes_to_its_own_copy_of_an_unsized_array(words):
     assert words(body, [0, 0], top=top) == [7, 7]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mul.rn.ftz.f32 f, 0f3F7FFFFF, 0f00800000",
+        "fma.rp.ftz.f32 f, 0f3F7FFFFF, 0f00800000, 0f00000000",
+        "div.rn.ftz.f32 f, 0f00FFFFFF, 0f40000000",
+        "cvt.rn.ftz.f32.f64 f, 0d380FFFFFE0000000",
+    ],
+)
+def test_a_result_just_below_the_least_normal_number_is_flushed(words, line):
+    """Each is 2 ** -126 * (1 - 2 ** -24), which 24 bits hold exactly, so it is not rounded up."""
+    assert words(f"{line}; st.global.f32 [at], f;", [7]) == [0]
+
+
+def test_uniform_loads_in_two_arms_stay_apart(trip):
+    ptx = trip("""mov.u32 c, %tid.x; setp.eq.u32 q, c, 0; @q bra A; ldu.global.b32 c, [at]; bra B;
+        A: ldu.global.b32 c, [at+4]; B: st.global.b32 [at+8], c;""")
+    assert ptx.count("ldu.global") == 2
+
+
 def test_a_target_that_flushes_still_does(kernel, assemble):
     body = "add.f32 f, 0f00000001, 0f00000001; st.global.f32 [at], f;"
     ptx = ptxtool.lower(kernel(body, target="sm_13", version="3.2"), optimize=True, emit="ptx")

@@ -126,7 +126,8 @@ class Emitter:
         if self.dialect.portable:
             types = ", ".join(each.type for each in arguments)
             self.declarations[name] = f"declare {kind} @llvm.{name}({types})"
-        attributes = marks + self.dialect.effects(memory)
+        # Folding it, LLVM would round a tiny result up to a normal one, where a GPU flushes it.
+        attributes = marks + "nobuiltin " * (".ftz" in name) + self.dialect.effects(memory)
         text = f"call {kind} @llvm.{name}({', '.join(map(str, arguments))}) {attributes}"
         if kind == "void":
             self.do(text)

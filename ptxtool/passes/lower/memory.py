@@ -121,7 +121,8 @@ def _load_uniform(emitter: FunctionEmitter, inst: BoundInstruction) -> bool:
     kind = inst.match.types[0]
     arguments = [accessed(emitter, inst.operands[1], inst.match), constant("i32", kind.size)]
     name = f"nvvm.ldu.global.i.i{kind.bits}.p1"
-    value = emitter.call(f"i{kind.bits}", name, arguments, "argmem: read")
+    # Merged with one in a branch's other arm, its address would no longer be uniform.
+    value = emitter.call(f"i{kind.bits}", name, arguments, "argmem: read", "nomerge ")
     emitter.write(emitter.scalars(inst.operands[0])[0], value, kind.kind is Kind.SIGNED)
     return True
 
