@@ -39,6 +39,33 @@ def test_either_side_links_with_the_other_as_written(formal):
     assert link_refusal(callee, again(caller)) is None
 
 
+@pytest.mark.parametrize("formal", [".reg .v2 .b64", ".reg .v2 .f64", ".reg .v4 .b32"])
+def test_a_wide_vector_is_passed_in_ptx_that_predates_b128(formal):
+    old = ".version 7.0\n.target sm_75\n.address_size 64\n"
+    head = f".func ({formal} r) f({formal} x)"
+    callee = f"{old}.visible {head} {{ ret; }}"
+    caller = f"{old}.extern {head}; .visible .entry k() {{ {formal} r, x; call (r), f, (x); }}"
+    indirect = f"""{old}.visible .entry k(.param .u64 to) {{ {formal} x; .reg .b64 p;
+        ld.param.u64 p, [to]; P: .callprototype _ ({formal} _); call p, (x), P; }}"""
+    assert link_refusal(again(callee), caller) is None
+    assert link_refusal(callee, again(caller)) is None
+    assert link_refusal(again(indirect)) is None
+    assert ".version 7.0" in again(callee.replace(".visible ", ""))
+    with pytest.raises(ptxtool.PtxError, match=r"4:\d+: error\[L001\].*sm_70"):
+        again(callee.replace("sm_75", "sm_60"))
+
+
+def test_a_wide_vector_keeps_its_elements_through_a_pointer(kernel):
+    top = ".func (.reg .v2 .b64 r) swap(.reg .v2 .b64 v) { mov.b64 r.x, v.y; mov.b64 r.y, v.x; }"
+    body = """.reg .v2 .b64 v; ld.global.v2.b64 v, [at]; mov.u64 x, swap;
+        P: .callprototype (.reg .v2 .b64 _) _ (.reg .v2 .b64 _); call (v), x, (v), P;
+        st.global.v2.b64 [at], v;"""
+    data = np.uint64([1, 2])
+    source = kernel(body, top=top, target="sm_75", version="7.0")
+    ptxtool.run(source, data, 0, 0, device="cpu", via_llvm=True)
+    assert data.tolist() == [2, 1]
+
+
 def test_a_call_through_a_pointer_keeps_its_prototype(trip):
     shape = ".callprototype (.param .f32 _) _ (.param .f32 _) .abi_preserve 8;"
     assert shape in trip(f"P: {shape} call (g), at, (f), P;", version="9.0")

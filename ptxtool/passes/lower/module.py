@@ -14,7 +14,11 @@ from ptxtool.passes.lower.instructions import LoweringChoice
 from ptxtool.passes.lower.machine import Machine
 from ptxtool.passes.lower.metadata import Metadata
 from ptxtool.passes.lower.names import global_name, restore_names
-from ptxtool.passes.lower.prototypes import prototype_notes, restore_prototypes
+from ptxtool.passes.lower.prototypes import (
+    prototype_notes,
+    restore_prototypes,
+    vectors_passed_as_b128,
+)
 from ptxtool.passes.lower.values import quoted
 from ptxtool.passes.lower.variables import Variables
 from ptxtool.passes.modernise import modernised
@@ -23,6 +27,8 @@ from ptxtool.passes.program import Program
 TRIPLE = "nvptx64-nvidia-cuda"
 _NVVM_IR_VERSION = "!{i32 2, i32 0, i32 3, i32 2}"
 """2.0, with debug information of 3.2. libNVVM takes no module that does not state it."""
+_B128 = Machine(Target(70), Version(8, 3))
+"""The first that has the type."""
 
 
 class PtxHeader(NamedTuple):
@@ -62,6 +68,18 @@ class Lowered(NamedTuple):
     text: str
     header: PtxHeader
     choices: list[LoweringChoice]
+
+
+def _header(program: Program, dialect: Dialect) -> PtxHeader:
+    """The program's header, with a version that has the types of its kept prototypes."""
+    header = PtxHeader.of(program)
+    vector = None if dialect.portable else next(vectors_passed_as_b128(program), None)
+    if vector is None:
+        return header
+    if header.target.number < _B128.target.number:
+        what = f"a 128-bit vector parameter that is passed by the ABI, below {_B128.target}"
+        raise not_in_llvm(vector.span, what)
+    return header._replace(version=max(header.version, _B128.version))
 
 
 def _declaration(function: Function, dialect: Dialect) -> str:
@@ -128,8 +146,8 @@ def _functions(
 def lower_program(program: Program, *, use_tables: bool = True, portable: bool = False) -> Lowered:
     """The IR of a valid program. Without `use_tables`, asm stands in for most NVVM intrinsics."""
     program = modernised(flattened(program, not_in_llvm), not_in_llvm)
-    header = PtxHeader.of(program)
     dialect = Dialect(portable)
+    header = _header(program, dialect)
     metadata = Metadata(program.module, dialect)
     if portable:
         metadata.name("nvvmir.version", _NVVM_IR_VERSION)

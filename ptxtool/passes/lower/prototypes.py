@@ -91,6 +91,18 @@ def is_retyped(callee: Function | Prototype) -> bool:
     return linkable and not all(_survives(each, kernel) for each in formals)
 
 
+def vectors_passed_as_b128(program: Program) -> Iterator[Variable]:
+    """The vector registers that a kept prototype declares as `.b128`, which old PTX lacks."""
+    exposed = exposed_functions(program)
+    callees: list[object] = [each for name, each in program.symbols.items() if name in exposed]
+    for function in program.functions.values():
+        callees += [each for each in function.symbols.values() if isinstance(each, Prototype)]
+    for callee in callees:
+        if isinstance(callee, Function | Prototype) and is_retyped(callee):
+            formals = (*callee.results, *callee.parameters)
+            yield from (each for each in formals if each.space is Space.REG and each.size == 16)
+
+
 def prototype_notes(program: Program, dialect: Dialect) -> Iterator[str]:
     """The lines of IR for the prototypes to keep. Refuses those that cannot be kept."""
     exposed = exposed_functions(program)
