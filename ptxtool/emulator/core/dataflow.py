@@ -6,7 +6,7 @@ They are not followed through memory, so a store, like a branch, is where a valu
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ptxtool.ir import Name, Space, Variable
@@ -125,6 +125,16 @@ class Dataflow:
         """The shared or local variable that a name surely is, or holds an offset from."""
         origins = self._origins.get(name, ())
         return next(iter(origins)) if len(origins) == 1 else None
+
+    def differences(self) -> Iterator[set[Variable]]:
+        """For each `sub` or `xor` of addresses in different variables, those variables."""
+        for index in self._graph.instructions_that(lambda match: match.opcode in ("sub", "xor")):
+            first, second = (
+                {each for name in operand.names for each in self._origins.get(name, ()) if each}
+                for operand in self._instructions[index].operands[1:]
+            )
+            if first and second and first != second:
+                yield first | second
 
     @cached_property
     def _origins(self) -> dict[str, set[Variable | None]]:

@@ -1,7 +1,8 @@
 """Finds accesses that run from one shared or local array into another (R002).
 
 Model. Where `Dataflow` shows that an address is an offset from one variable, the access must begin
-in that variable.
+in that variable, or in one whose distance from it the kernel computes: the offset may be that
+distance, come back through memory or a call.
 
 Limits. An address that has been through memory, a call or `mapa` is only held to `Bounds`. nvcc
 puts all of a function's local arrays into one variable, and a kernel cuts up dynamic shared memory
@@ -38,6 +39,16 @@ class _Targets(dict[int, list[Variable]]):
 
     def __init__(self, kernel: LoadedKernel) -> None:
         self._kernel = kernel
+        codes = kernel.functions.values()
+        self._differences = [each for code in codes for each in code.dataflow.differences()]
+
+    def _reached_from(self, variable: Variable) -> list[Variable]:
+        """A variable, and then the others of its space to which the kernel knows the distance."""
+        found = [variable]
+        for reached in found:
+            others = {each for group in self._differences if reached in group for each in group}
+            found += [each for each in others - set(found) if each.space is variable.space]
+        return found
 
     def __missing__(self, pc: int) -> list[Variable]:
         inst, dataflow = self._kernel.instruction_at(pc), self._kernel.function_at(pc).dataflow
@@ -46,7 +57,8 @@ class _Targets(dict[int, list[Variable]]):
             for slot, operand in (zip(inst.match.slots, inst.operands, strict=True) if inst else ())
             if isinstance(operand, Address) and slot.space is not Space.GLOBAL and not operand.rest
         ]
-        self[pc] = [each for each in found if each] if all(found) else []
+        reached = [each for variable in found if variable for each in self._reached_from(variable)]
+        self[pc] = reached if all(found) else []
         return self[pc]
 
 
