@@ -187,7 +187,7 @@ def test_a_target_that_flushes_still_does(kernel, assemble):
     body = "add.f32 f, 0f00000001, 0f00000001; st.global.f32 [at], f;"
     ptx = ptxtool.lower(kernel(body, target="sm_13", version="3.2"), optimize=True, emit="ptx")
     assemble(ptx, "sm_90")
-    assert re.search(r"st.global.b32\s+\[%rd\d+\], 0;", ptx)
+    assert "add.rn.ftz.f32" in ptx
 
 
 def test_a_function_that_never_returns_is_not_declared_so(trip):
