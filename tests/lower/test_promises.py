@@ -262,6 +262,27 @@ def test_an_unused_dynamic_array_keeps_its_place_in_the_layout(kernel, run_ptxas
     assert sizes == ["1024", "1024"]
 
 
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("", "BIG"),
+        ("", "BIG ld.shared.b32 c, [big];"),
+        ("BIG", "mov.u32 c, 0; setp.eq.u32 q, c, 1; @q st.shared.b32 [big], 1;"),
+        (".func f0() { BIG }", "call f0;"),
+        ("BIG .func f0() { .reg .b32 r; mov.u32 r, big; }", "call f0;"),
+        ("BIG", ""),
+    ],
+)
+def test_shared_memory_that_is_never_accessed_takes_the_same_room(kernel, run_ptxas, top, body):
+    """It shows in `%total_smem_size`, and limits the blocks that an SM holds."""
+    source = kernel(body, top=top).replace("BIG", ".shared .b32 big[1000];")
+    before, after = (
+        re.findall(r"(\d+) bytes smem", run_ptxas(ptx, "sm_90a", "-v").stderr)
+        for ptx in (source, ptxtool.lower(source, optimize=True, emit="ptx"))
+    )
+    assert before == after == ["4000"] * bool(body)
+
+
 @pytest.mark.parametrize("callee", ["wait", "idle"])
 def test_a_callee_may_fence_and_wait_for_its_callers_accumulators(kernel, callee):
     top = """.shared .align 1024 .b8 ones[2048]; .func idle() {}

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ptxtool.ir import Loc, Name, Pair, Pragma, Vector
+from ptxtool.ir import Loc, Name, Pair, Pragma, Space, Variable, Vector, walk
 from ptxtool.isa import Effect
 from ptxtool.passes.analysis.flow import ControlFlowGraph, branch_targets, instructions_by_match
 from ptxtool.passes.lower import abi, calls, in_flight, inline
@@ -125,6 +125,8 @@ class FunctionLowering:
         emitter, function, end = self._emitter, self._function.declaration, len(self._instructions)
         self._locate(None)
         self._pragmas([each for each in function.directives if isinstance(each, Pragma)])
+        if not emitter.variables.from_front_end:
+            self._reserve_shared()
         emitter.leave(f"br label {self._blocks[0]}")
         for block in self._graph.all_blocks:
             self._block(block.start, block.stop)
@@ -140,6 +142,20 @@ class FunctionLowering:
         scope = f" !dbg {self._subprogram}" if self._subprogram else ""
         opening = f"define {visibility}{convention}{head} {attributes}{scope} {{"
         return "\n".join([opening, *emitter.finish(), "}"])
+
+    def _reserve_shared(self) -> None:
+        """Name each static shared variable: ptxas gives it room even if no access to it is left."""
+        starters = (self._instructions[at] for at in self._groups)
+        statements = (each for inst in starters if inst.asm for each in walk(inst.asm.body))
+        in_asm = {each for each in statements if isinstance(each, Variable)}
+        addresses = [
+            ("l", self._emitter.variables.pointer(each))
+            for each in self._function.symbols.values()
+            if isinstance(each, Variable) and each.space is Space.SHARED
+            if not each.is_dynamic_shared and each not in in_asm
+        ]
+        if addresses:
+            call_asm(self._emitter, "", [], addresses, Effect.VOLATILE)
 
     def _inlining(self) -> str:
         """What lets a library's small function into its callers, or keeps any out of them.

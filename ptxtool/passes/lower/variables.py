@@ -73,6 +73,7 @@ class Variables:
 
     def __init__(self, program: Program, metadata: Metadata, dialect: Dialect) -> None:
         self.dialect = dialect
+        self.from_front_end = _is_from_front_end(program)
         self._program = program
         self._metadata = metadata
         self._taken = dict.fromkeys(program.symbols, 0)
@@ -83,14 +84,14 @@ class Variables:
         variables = [each for each in program.symbols.values() if isinstance(each, Variable)]
         dynamic = [each for each in variables if each.is_dynamic_shared]
         # A Python kernel's dynamic arrays start together. In PTX, each has its own alignment.
-        self._apart = len(dynamic) > 1 and not _is_from_front_end(program)
+        self._apart = len(dynamic) > 1 and not self.from_front_end
         in_bodies = (each for body in program.functions.values() for each in body.symbols.values())
         in_global = {
             each
             for each in (*variables, *in_bodies)
             if isinstance(each, Variable) and each.space is Space.GLOBAL
         }
-        self._neighbours = len(in_global) > 1 and not _is_from_front_end(program)
+        self._neighbours = len(in_global) > 1 and not self.from_front_end
         self._refuse_cycles()
         for variable in variables:
             if variable.space in ADDRESS_SPACES:
