@@ -33,12 +33,25 @@ def test_a_store_stays_before_a_stop(trip, stop):
     assert "1234" in trip(f"st.global.b32 [at], 1234; {stop}; st.global.b32 [at], 8;")
 
 
-def test_an_offset_may_lead_from_one_variable_to_another(words):
-    body = """.reg .b64 start, apart; mov.u64 start, one; mov.u64 apart, two;
-        sub.u64 apart, apart, start; add.u64 start, start, apart;
-        st.global.b32 [two], 1; st.global.b32 [start], 2;
-        ld.global.b32 c, [two]; st.global.b32 [at], c;"""
-    assert words(body, [0], top=".global .b32 one, two;") == [2]
+@pytest.mark.parametrize(
+    ("space", "outside"),
+    [("global", n) for n in range(3)] + [("shared", 0), ("shared", 2), ("local", 0)],
+)
+@pytest.mark.parametrize(
+    "store",
+    [
+        "add.u64 x, x, apart; st.{}.b32 [x], 2;",
+        "cvta.{}.u64 x, x; add.u64 x, x, apart; st.b32 [x], 2;",
+        "shr.s64 apart, apart, 2; st.{}.b32 one[apart], 2;",
+    ],
+)
+def test_an_offset_may_lead_from_one_variable_to_another(words, space, outside, store):
+    declared = [f".{space} .b32 {name}[4];" for name in ("one", "two")]
+    body = f"""{"".join(declared[outside:])} .reg .b64 apart;
+        mov.u64 x, one; mov.u64 y, two; sub.u64 apart, y, x;
+        st.{space}.b32 [two], 1; {store.format(space)}
+        ld.{space}.b32 c, [two]; st.global.b32 [at], c;"""
+    assert words(body, [0], top="".join(declared[:outside])) == [2]
 
 
 @pytest.mark.parametrize("load", ["ld.global.nc.b32 c, [at]", "ld.global.nc.v2.b32 {c, e}, [at]"])
@@ -93,6 +106,24 @@ def test_a_store_does_not_cross_a_wait_whose_intrinsic_touches_no_memory(trip):
     assert "1234" in trip(body, target="sm_100a", version="8.6")
 
 
+@pytest.mark.parametrize("source", ["x", "pair"])
+def test_a_kernels_parameters_lie_in_the_global_window(trip, source):
+    body = f"""mov.u64 x, pair; cvta.param.u64 x, {source}; cvta.to.global.u64 y, x;
+        ld.global.b32 c, [y]; st.global.b32 [at], c;"""
+    ptx = trip(body, parameters=", .param .align 8 .b8 pair[8]")
+    address = re.search(r"ld\.global\.b32 %r\d+, \[(%rd\d+)\]", ptx)[1]
+    assert f"cvta.to.global.u64 {address}," in ptx
+
+
+@pytest.mark.parametrize("space", ["shared", "shared::cluster", "local", "const"])
+@pytest.mark.parametrize("other", ["0", "4096"])
+def test_a_generic_address_is_compared_as_one(trip, space, other):
+    """`cvta.to` of an address outside the window is undefined, so LLVM may not add one."""
+    body = f"""ld.global.u64 y, [at]; cvta.{space}.u64 x, y; ld.b32 d, [x];
+        setp.eq.u64 q, x, {other}; selp.b32 c, d, 2, q; st.global.b32 [at], c;"""
+    assert "cvta.to" not in trip(body)
+
+
 @pytest.mark.parametrize("formal", [".u64", ".u64 .ptr .align 4"])
 def test_a_kernels_argument_is_not_taken_to_point_into_global_memory(trip, formal):
     body = "ld.param.u64 x, [any]; isspacep.const q, x; ld.b32 c, [x]; @q st.global.b32 [at], c;"
@@ -132,11 +163,31 @@ def test_a_callee_writes_to_its_own_copy_of_an_unsized_array(words):
     assert words(body, [0, 0], top=top) == [7, 7]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "mul.rn.ftz.f32 f, 0f3F7FFFFF, 0f00800000",
+        "fma.rp.ftz.f32 f, 0f3F7FFFFF, 0f00800000, 0f00000000",
+        "div.rn.ftz.f32 f, 0f00FFFFFF, 0f40000000",
+        "cvt.rn.ftz.f32.f64 f, 0d380FFFFFE0000000",
+    ],
+)
+def test_a_result_just_below_the_least_normal_number_is_flushed(words, line):
+    """Each is 2 ** -126 * (1 - 2 ** -24), which 24 bits hold exactly, so it is not rounded up."""
+    assert words(f"{line}; st.global.f32 [at], f;", [7]) == [0]
+
+
+def test_uniform_loads_in_two_arms_stay_apart(trip):
+    ptx = trip("""mov.u32 c, %tid.x; setp.eq.u32 q, c, 0; @q bra A; ldu.global.b32 c, [at]; bra B;
+        A: ldu.global.b32 c, [at+4]; B: st.global.b32 [at+8], c;""")
+    assert ptx.count("ldu.global") == 2
+
+
 def test_a_target_that_flushes_still_does(kernel, assemble):
     body = "add.f32 f, 0f00000001, 0f00000001; st.global.f32 [at], f;"
     ptx = ptxtool.lower(kernel(body, target="sm_13", version="3.2"), optimize=True, emit="ptx")
     assemble(ptx, "sm_90")
-    assert re.search(r"st.global.b32\s+\[%rd\d+\], 0;", ptx)
+    assert "add.rn.ftz.f32" in ptx
 
 
 def test_a_function_that_never_returns_is_not_declared_so(trip):
@@ -209,6 +260,27 @@ def test_an_unused_dynamic_array_keeps_its_place_in_the_layout(kernel, run_ptxas
         for ptx in (source, ptxtool.lower(source, optimize=True, emit="ptx"))
     ]
     assert sizes == ["1024", "1024"]
+
+
+@pytest.mark.parametrize(
+    ("top", "body"),
+    [
+        ("", "BIG"),
+        ("", "BIG ld.shared.b32 c, [big];"),
+        ("BIG", "mov.u32 c, 0; setp.eq.u32 q, c, 1; @q st.shared.b32 [big], 1;"),
+        (".func f0() { BIG }", "call f0;"),
+        ("BIG .func f0() { .reg .b32 r; mov.u32 r, big; }", "call f0;"),
+        ("BIG", ""),
+    ],
+)
+def test_shared_memory_that_is_never_accessed_takes_the_same_room(kernel, run_ptxas, top, body):
+    """It shows in `%total_smem_size`, and limits the blocks that an SM holds."""
+    source = kernel(body, top=top).replace("BIG", ".shared .b32 big[1000];")
+    before, after = (
+        re.findall(r"(\d+) bytes smem", run_ptxas(ptx, "sm_90a", "-v").stderr)
+        for ptx in (source, ptxtool.lower(source, optimize=True, emit="ptx"))
+    )
+    assert before == after == ["4000"] * bool(body)
 
 
 @pytest.mark.parametrize("callee", ["wait", "idle"])

@@ -126,7 +126,8 @@ class Emitter:
         if self.dialect.portable:
             types = ", ".join(each.type for each in arguments)
             self.declarations[name] = f"declare {kind} @llvm.{name}({types})"
-        attributes = marks + self.dialect.effects(memory)
+        # Folding it, LLVM would round a tiny result up to a normal one, where a GPU flushes it.
+        attributes = marks + "nobuiltin " * (".ftz" in name) + self.dialect.effects(memory)
         text = f"call {kind} @llvm.{name}({', '.join(map(str, arguments))}) {attributes}"
         if kind == "void":
             self.do(text)
@@ -159,6 +160,10 @@ class Emitter:
     def hidden(self, value: LlvmValue) -> LlvmValue:
         """A copy of which LLVM knows nothing. It is a `mov`, which ptxas removes."""
         return self.let(value.type, self._copy(value, value.type))
+
+    def hidden_pointer(self, pointer: LlvmValue) -> LlvmValue:
+        """The same address, which LLVM cannot trace to an object or to another address space."""
+        return self.convert(self.hidden(self.convert(pointer, "i64")), pointer.type)
 
     def hidden_at_entry(self, value: LlvmValue) -> LlvmValue:
         """Such a copy of an argument."""
