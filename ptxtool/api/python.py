@@ -153,31 +153,10 @@ def kernel_modules(
         yield [module_of([compiled], source, arch) for arch in named], [], None
     if _HELPER.search(data := _bytes(file)) and (b"ptxtool" in data or _OUR_TYPE.search(data)):
         reader = kernels[0].scope.reader if kernels else _reader(file, finder)
-        yield from _helper_modules(reader, kernels, archs)
+        from ptxtool.dsl.lone_helpers import lone_helpers
+        from ptxtool.dsl.modules import DEFAULT_TARGET, module_of
 
-
-def _helper_modules(
-    reader: Reader, kernels: Sequence[StaticKernel], archs: tuple[Target, ...]
-) -> Iterator[_Part]:
-    """What a helper is refused on its own may be right in a kernel, so it is no error."""
-    from ptxtool.dsl.defines import reachable_names
-    from ptxtool.dsl.discovery import helpers_in
-    from ptxtool.dsl.libraries import compile_export
-    from ptxtool.dsl.modules import DEFAULT_TARGET, module_of
-
-    file, left = reader.file, {}
-    reached = reachable_names([file.tree], [each.node for each in kernels])
-    for helper in (each for each in helpers_in(reader) if each.node.name not in reached):
-        try:
-            compiled, why = compile_export(helper), "a parameter has no type"
-        except PtxError as error:
-            compiled, why = None, error.diagnostics[0].message
-        if compiled:
-            reached |= reachable_names([file.tree], [helper.node])
-            targets = archs or [DEFAULT_TARGET]
-            yield [module_of([compiled], file.source, each) for each in targets], [], None
-        else:
-            left[helper.node] = f"no kernel here calls it, and on its own {why}"
-    for node, reason in left.items():
-        if node.name not in reached:
-            yield [], [], Skipped("helper", file.name_span(node), reason)
+        for each in lone_helpers(reader, kernels):
+            targets = (archs or [DEFAULT_TARGET]) if each.compiled else []
+            source = reader.file.source
+            yield [module_of(each.compiled, source, x) for x in targets], each.errors, each.skipped

@@ -1,5 +1,6 @@
 """Several modules as one program: libraries, bitcode, libdevice, and outputs other than cubins."""
 
+import json
 import math
 import shutil
 import subprocess
@@ -217,6 +218,23 @@ def cube(x):
     assert "lib.py:24:5: skipped helper" in alone.stderr
     for _ in ("fresh", "from the cache"):
         assert "Not analysed" not in cli("check", "lib.py", "user.py").stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        ("@device\ndef f(x: Array[f32]):\n    x[0] = ptx('bad')(x[0])", ["I001"]),
+        ("@device\ndef f(x: f32):\n    return x << 1", ["K004"]),
+        ("@device\ndef f(x: Array[f32]):\n    return sum(tuple(x))", []),
+        ("@device\ndef f(x: f32):\n    return x, x", []),
+        ("def make():\n    @device\n    def f(x: f32):\n        return x", []),
+    ],
+)
+def test_a_lone_helper_is_blamed_only_for_what_no_kernel_could_mend(cli, lay, text, codes):
+    lay({"lib.py": f"from ptxtool import Array, device, f32, ptx\n{text}\n"})
+    done = cli("check", "--format", "json")
+    assert [each["code"] for each in json.loads(done.stdout)] == codes
+    assert ("Not analysed: 1 helper." in done.stderr) == (not codes)
 
 
 def test_cuda_can_call_a_helper(lay):
