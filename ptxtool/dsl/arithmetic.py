@@ -100,6 +100,8 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
         wide = _shift(code, symbol, _widened(code, left, working), right)
     else:
         wide = _operate(code, symbol, _widened(code, left, working), _widened(code, right, working))
+    if symbol == "//" and may_outgrow(left) and type.bits == 32 and not weak:
+        weak, grows, bounds = True, True, None  # A divisor's type says nothing of the quotient.
     if grows:
         wide = convert(code, wide, S64)
     if symbol == "&" and type == U32 and not weak and not any(map(_is_unsigned, deciding)):

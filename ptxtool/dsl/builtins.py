@@ -41,10 +41,11 @@ from ptxtool.dsl.counters import backwards
 from ptxtool.dsl.inline import inline_ptx
 from ptxtool.dsl.language import FUNCTIONS, Mnemonic
 from ptxtool.dsl.operands import Argument
-from ptxtool.dsl.promotion import is_whole
+from ptxtool.dsl.promotion import is_weak, is_whole
 from ptxtool.dsl.sequences import items_of, iterate
 from ptxtool.dsl.values import (
     PRED,
+    S64,
     Lazy,
     ListValue,
     Range,
@@ -198,7 +199,7 @@ def _abs(call: BuiltinCall) -> object:
 
 
 def _cast(python: type, call: BuiltinCall) -> object:
-    """`int`, `float` and `bool` keep a literal a literal, and a value of their kind as it is."""
+    """`int`, `float` and `bool`. They keep a literal a literal."""
     code, (value,) = call.code, call.positional(1, 1)
     if isinstance(value, int | float | str):
         return evaluate(code, f"`{call.name}`", python, value)
@@ -206,7 +207,11 @@ def _cast(python: type, call: BuiltinCall) -> object:
         return convert(code, value, PRED)
     check_numbers(code, call.name, value)
     assert isinstance(value, TypedValue)
-    return as_float(code, value) if python is float else maths.whole("rzi", code, value)
+    if python is float:
+        return as_float(code, value)
+    whole = maths.whole("rzi", code, value)
+    # One writes `int` around a fixed-width integer so that what follows does not wrap.
+    return convert(code, whole, S64) if whole.type.bits == 32 and not is_weak(whole) else whole
 
 
 def _isinstance(call: BuiltinCall) -> object:
