@@ -13,6 +13,7 @@ NOT_IN_LLVM = Rule(
     own variable, a kernel parameter of type `.texref`, `.samplerref` or `.surfref`, and
     an unsized array parameter, `.abi_preserve` or `.attribute(.unified)` on a function that other
     modules can call or define, by its name or through a pointer.
+    Below sm_70, that goes for a `.reg` vector of 128 bits among its parameters too.
     Build such a module directly, without `--via-llvm`.
 
     `lower --portable` also refuses what an older LLVM would drop or change without a word, such as
