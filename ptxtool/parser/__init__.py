@@ -4,9 +4,18 @@ from ptxtool.diagnostics import Diagnostic, Source
 from ptxtool.ir import Module, Statement
 from ptxtool.parser.driver import Driver
 from ptxtool.parser.encoding import decode, encode_like, split_modules, starts_as_ptx
+from ptxtool.parser.fast_path.instructions import READERS
 from ptxtool.parser.lookalikes import mend
 
-__all__ = ["decode", "encode_like", "parse", "parse_statements", "split_modules", "starts_as_ptx"]
+__all__ = [
+    "decode",
+    "encode_like",
+    "forget_texts",
+    "parse",
+    "parse_statements",
+    "split_modules",
+    "starts_as_ptx",
+]
 
 
 def parse(source: Source) -> tuple[Module, list[Diagnostic]]:
@@ -23,6 +32,12 @@ def parse_statements(
     driver, found = _driver(source, "body", placeholders)
     statements = driver.run()
     return statements, found + driver.diagnostics
+
+
+def forget_texts() -> None:
+    """Drop the spellings and operands that are kept to read the next file sooner."""
+    for reader in READERS.values():
+        reader.trim(0)
 
 
 def _driver(

@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
 from lsprotocol import types
@@ -29,6 +30,8 @@ from ptxtool.api.batch import failure_in
 from ptxtool.diagnostics.cancellation import IS_STALE, Cancelled, checkpoint
 from ptxtool.dsl.imports import unchanged
 from ptxtool.isa.prefixes import opcodes
+from ptxtool.parser import forget_texts
+from ptxtool.passes.validate.kinds import forget_names
 from ptxtool.server import findings
 from ptxtool.server.cursor import cursor_at
 from ptxtool.server.document import Document
@@ -38,6 +41,8 @@ T = TypeVar("T")
 
 _SETTINGS_INTERVAL = 1.0
 """Seconds between looks at the settings. Not every editor watches files, or above its folder."""
+_TIDY_EVERY = 200
+"""Edits. The check that follows reads every operand anew, which takes a fifth longer."""
 
 
 class _Protocol(LanguageServerProtocol):
@@ -57,7 +62,7 @@ class Session(LanguageServer):
         super().__init__("ptxtool", __version__, whole, protocol_cls=_Protocol)
         self.documents: dict[str, Document] = {}
         self.was_shut_down = False
-        self._worker = ThreadPoolExecutor(1)
+        self._worker, self._edits = ThreadPoolExecutor(1), count(1)
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
@@ -94,6 +99,8 @@ class Session(LanguageServer):
         self._spawn(asyncio.create_task(self._publish(document, checked)))
         if not old and document.language == "ptx":
             self._worker.submit(_warm_up, document)
+        if not next(self._edits) % _TIDY_EVERY:
+            self._worker.submit(_tidy)
 
     def forget(self, uri: str) -> Document | None:
         """Drop a document, and call off the work on it."""
@@ -127,6 +134,13 @@ def _check(document: Document) -> list[types.Diagnostic]:
     except Exception as error:  # One bad document never stops the others.
         logging.getLogger(__name__).exception("checking %s", document.uri)
         return [findings.not_checked(document, str(failure_in(document.source.name, error)))]
+
+
+def _tidy() -> None:
+    """Free what is kept by its text: most of that was typed once, on the way to something else."""
+    forget_texts()
+    forget_names()
+    gc.collect()
 
 
 def _warm_up(document: Document) -> None:

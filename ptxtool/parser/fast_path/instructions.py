@@ -129,10 +129,10 @@ class InstructionReader:
         """The spelling, guard and blanks of each text that has stood before operands."""
         self._spellings: dict[str, str] = {}
 
-    def trim(self) -> None:
+    def trim(self, most: int = _MOST_KEPT) -> None:
         """Forget whatever has grown large."""
         for kept in (self.operands.known, self._heads, self._spellings):
-            if len(kept) > _MOST_KEPT:
+            if len(kept) > most:
                 kept.clear()
 
     def laid_out(self, piece: str) -> Parts | None:

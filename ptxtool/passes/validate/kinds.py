@@ -50,6 +50,11 @@ def _member(name: str) -> tuple[str, int]:
     return stem, number
 
 
+def forget_names() -> None:
+    """Drop what is kept for the spelling of each register, to judge the next module sooner."""
+    _member.cache_clear()
+
+
 class Kinds:
     """The operands met so far in one function, by their keys.
 
