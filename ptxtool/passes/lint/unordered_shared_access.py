@@ -151,19 +151,15 @@ def _in_any_block(races: Iterable[_Race]) -> Iterator[_Race]:
 
 
 def _suspect_traces(kernel: FunctionAnalyses, lockstep: bool) -> list[Trace]:
-    """The traces in which a quick pass finds a race. Stored values are computed only for those."""
+    """The traces that may have a harmful race. Stored values are computed only for those."""
 
-    def suspect(trace: Trace) -> bool:
-        return any(race.may_harm for race in _judged(trace, lockstep, thorough=False))
+    def suspect(trace: Trace, thorough: bool = False) -> bool:
+        return any(race.may_harm for race in _judged(trace, lockstep, thorough))
 
     found = list(filter(suspect, kernel.traces))
     if any(overrun(trace) for trace in found):
         kernel.give_up("has an array that was not checked for races, as a guessed size overran it")
-        found = [
-            trace
-            for trace in found
-            if any(race.may_harm for race in _judged(trace, lockstep, thorough=True))
-        ]
+    found = [trace for trace in found if suspect(trace, thorough=True)]
     if any(event.values.get("b") is UNTRACKED for trace in found for event in trace.events):
         return list(filter(suspect, kernel.traces_with_data()))
     return found
