@@ -29,7 +29,7 @@ from ptxtool.dsl.promotion import (
     promoted,
 )
 from ptxtool.dsl.values import F32, F64, PRED, S32, S64, U32, U64, TypedValue, describe
-from ptxtool.ir import Integer, Kind, Name, Not, Type
+from ptxtool.ir import TYPES, Integer, Kind, Name, Not, Type
 
 _TESTS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _BITWISE = {"&": "and", "|": "or", "^": "xor"}
@@ -90,6 +90,8 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
     shifts, bounds = symbol in ("<<", ">>"), _bounds(symbol, left, right)
     deciding = [left] if shifts else [left, right]
     type, weak = _meeting(code, symbol, deciding, bounds), all(map(is_weak, deciding))
+    if symbol == "&" and type.bits == 64 and (_masks(left, right) or _masks(right, left)):
+        type, weak, bounds = U32, True, (0, 2**32 - 1)
     grows = weak and type == S32 and (bounds is None or any(map(may_outgrow, deciding)))
     # A sum may be cut before or after, but a quotient or a choice needs all of its operands.
     whole = symbol in ("//", "%", "min", "max") and any(map(may_outgrow, deciding))
@@ -115,6 +117,12 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
         raise code.refuse(rules.KERNEL_TYPE, message, advice)
     operand = convert(code, wide, type).operand
     return TypedValue(type, operand, nonnegative, weak, bounds, from_bits, exact, flags)
+
+
+def _masks(mask: object, value: object) -> bool:
+    """Whether it is a weak mask, such as `(1 << n) - 1`, for 32 bits that have no sign."""
+    narrow = isinstance(value, TypedValue) and value.type.bits == 32 and _is_unsigned(value)
+    return narrow and isinstance(mask, TypedValue) and mask.weak
 
 
 def _has_no_sign(values: Sequence[object]) -> bool:
@@ -184,8 +192,23 @@ def _widened(code: Code, value: object, type: Type) -> TypedValue:
     return convert(code, value, type)
 
 
+def _signed_like(code: Code, value: object, other: object) -> object:
+    """Untyped bits as a signed integer, if that is the only way for them to equal the other."""
+    if not (isinstance(value, TypedValue) and is_from_bits(value)) or is_nonnegative(other):
+        return value
+    bits = value.type.bits
+    if (signed := TYPES.get(f"s{bits}")) and integer_type([other], least=bits) == signed:
+        return convert(code, value, signed)
+    if not is_bits(value):
+        return value
+    advice = f"say what the bits are: `u{bits}(x)`, `s{bits}(x)`"
+    raise mismatch(code, "==", value, other, help=advice)
+
+
 def _compare(code: Code, symbol: str, left: object, right: object) -> TypedValue:
-    """Integers are compared exactly, whatever their types."""
+    """Integers are compared exactly, whatever their types. Untyped bits take the other's sign."""
+    if symbol in ("==", "!="):
+        left, right = _signed_like(code, left, right), _signed_like(code, right, left)
     if type := integer_type(
         [left, right], least=64 if any(map(may_outgrow, (left, right))) else 32
     ):

@@ -211,7 +211,7 @@ def _cast(python: type, call: BuiltinCall) -> object:
         return as_float(code, value)
     whole = maths.whole("rzi", code, value)
     # One writes `int` around a fixed-width integer so that what follows does not wrap.
-    return convert(code, whole, S64) if whole.type.bits == 32 and not is_weak(whole) else whole
+    return convert(code, whole, S64) if whole.type.bits <= 32 and not is_weak(whole) else whole
 
 
 def _isinstance(call: BuiltinCall) -> object:

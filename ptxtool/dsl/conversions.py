@@ -8,6 +8,7 @@ from dataclasses import replace
 from ptxtool.dsl import rules
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.promotion import (
+    bounds_of,
     fits,
     half_bits,
     is_arithmetic,
@@ -104,8 +105,8 @@ def cast(code: Code, value: object, type: Type) -> TypedValue:
         low = -(1 << (type.bits - 1)) * (type.kind is Kind.SIGNED)
         value = min(max(value, low), low + (1 << type.bits) - 1)
     result = convert(code, value, type)
-    wraps = type == S32 and isinstance(value, TypedValue) and value.type == S32 and not value.bounds
-    return replace(result, nonnegative=False) if wraps else result
+    signed = type == S32 and isinstance(value, TypedValue) and not bounds_of(value)
+    return replace(result, nonnegative=False) if signed else result
 
 
 def convert(code: Code, value: object, type: Type) -> TypedValue:

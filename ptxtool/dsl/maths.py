@@ -22,7 +22,7 @@ from ptxtool.dsl.arithmetic import (
 )
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.constants import evaluate, fold, integer, too_large
-from ptxtool.dsl.conversions import constant, convert, instruction, select
+from ptxtool.dsl.conversions import constant, convert, instruction, reinterpret, select
 from ptxtool.dsl.promotion import (
     float_type,
     integer_type,
@@ -92,14 +92,52 @@ def _log(code: Code, value: object, *base: object) -> object:
     return _as_floats(code, compute, value, *base)
 
 
+def _log2(code: Code, value: object) -> TypedValue:
+    """In `f64`, libdevice gives just under 3 for 8, which `int` would make 2."""
+
+    def compute(x: TypedValue) -> TypedValue:
+        result = _call(code, "log2", x)
+        if x.type == F32:
+            return result
+        exact = binary(code, "==", binary(code, "<<", reinterpret(code, x, U64), 12), 0)
+        return select(code, exact, _nearest(code, result), result)
+
+    return _as_floats(code, compute, value)
+
+
+def _nearest(code: Code, x: TypedValue) -> TypedValue:
+    return instruction(code, "cvt.rni.f64", x)
+
+
+def _raised(code: Code, x: TypedValue, y: TypedValue) -> TypedValue:
+    """In `f64`, libdevice gives just under 2048 for `pow(2, 11)`."""
+    result = _call(code, "pow", x, y)
+    if x.type == F32:
+        return result
+    tests = [binary(code, "==", _nearest(code, each), each) for each in (x, y)]
+    tests += binary(code, ">=", y, 0), binary(code, "<", instruction(code, "abs", result), 2**50)
+    return select(code, reduce(partial(binary, code, "&"), tests), _nearest(code, result), result)
+
+
+def _square_root(code: Code, x: TypedValue) -> TypedValue:
+    """As a power, it has no negative zero, and takes the negative infinity."""
+    size = instruction(code, "abs", x)
+    taken = select(code, binary(code, "==", x, -math.inf), size, x)
+    return instruction(code, "abs", instruction(code, "sqrt.rn", taken))
+
+
 def _pow(code: Code, base: object, exponent: object) -> TypedValue:
     """An integer exponent is rounded to a float, so its parity is taken first."""
+    if base == 2:
+        return _as_floats(code, lambda _, y: _call(code, "exp2", y), base, exponent)
+    if exponent == 0.5:
+        return _as_floats(code, lambda x, _: _square_root(code, x), base, exponent)
     if is_real(exponent):
-        return _libdevice("pow", code, base, exponent)
+        return _as_floats(code, partial(_raised, code), base, exponent)
     odd = convert(code, combine(code, "&", exponent, 1), PRED)
 
     def compute(x: TypedValue, y: TypedValue) -> TypedValue:
-        size = _call(code, "pow", instruction(code, "abs", x), y)
+        size = _raised(code, instruction(code, "abs", x), y)
         return select(code, odd, instruction(code, "copysign", x, size), size)
 
     return _as_floats(code, compute, base, exponent)
@@ -238,13 +276,14 @@ def _isqrt(code: Code, value: TypedValue) -> TypedValue:
 
 
 _ONE_ARGUMENT = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 lgamma"
-_ONE_ARGUMENT += " log10 log1p log2 sin sinh tan tanh"
+_ONE_ARGUMENT += " log10 log1p sin sinh tan tanh"
 _TWO_ARGUMENTS = "atan2 fmod remainder"
 _OF_FLOATS: dict[str, tuple[range, Callable[..., object]]] = {
     **{name: (range(1, 2), partial(_libdevice, name)) for name in _ONE_ARGUMENT.split()},
     **{name: (range(2, 3), partial(_libdevice, name)) for name in _TWO_ARGUMENTS.split()},
     "gamma": (range(1, 2), partial(_libdevice, "tgamma")),
     "pow": (range(2, 3), _pow),
+    "log2": (range(1, 2), _log2),
     "log": (range(1, 3), _log),
     "hypot": (range(1, 1000), _hypot),
     "sqrt": (range(1, 2), lambda code, x: on_float(code, "sqrt.rn", as_float(code, x))),

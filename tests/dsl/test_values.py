@@ -44,6 +44,13 @@ CASES = [
     ("a < 2**70", "u64", 2**64 - 1, "s8", 0),
     ("abs(int(a) - int(b))", "u32", 3, "u32", 5),
     ("int(a) * int(b) >> 16", "s32", 2**31 - 1, "s32", 2**31 - 1),
+    ("int(a) * b - 2000", "u8", 3, "u32", 5),
+    ("(a & (1 << b) - 1) - 300", "u32", 0xFFFFFFFF, "s32", 8),
+    ("(a & (1 << b) - 1) << 20", "u32", 0xFFFFFFFF, "s32", 40),
+    *(("int(math.log2(a))", "s64", 2**n, "s8", 0) for n in (3, 12, 52)),
+    *(("int(math.pow(a, b))", "s32", x, "s32", n) for x, n in ((2, 11), (11, 5), (-2, 31))),
+    *(("a**0.5", "f64", x, "s8", 0) for x in (9.0, 1369.0, -0.0, -INF)),
+    ("2.0**a", "f64", -4.0, "s8", 0),
     ("int(a) * b", "s32", -(2**31), "s32", 2**31 - 1),
     ("int(a) * int(b) * 2**20", "u16", 65535, "s8", -128),
     *(
@@ -284,3 +291,17 @@ def test_an_index_costs_nothing_beside_an_unsigned_value(imported):
 @pytest.mark.parametrize("seed", range(40))
 def test_random_kernels_agree_with_python(seed):
     assert compare(seed)
+
+
+def test_untyped_bits_equal_the_integer_that_they_were_made_of(imported, where):
+    k = imported("""
+        @kernel
+        def k(o: Array[s32], slot: Array[s32], key: s32, a: u8, h: u32):
+            old = ptx("atom.global.cas.b32")(slot, -1, key)
+            new = ptx("ld.volatile.global.b32")(slot)
+            o[0], o[1], o[2], o[3] = old == -1 == old | 1, old == 0xFFFFFFFF, key == new, new != -1
+            o[4] = s32(a) * h - 2000 < 0
+            o[5] = ptx("popc.b32")(h & (1 << sreg("%ntid.x") + 2) - 1)
+    """).k
+    k.launch(out := np.zeros(6, np.int32), np.int32([-1]), -7, 3, 13, device=where)
+    assert out.tolist() == [1, 1, 1, 1, 1, 2]
