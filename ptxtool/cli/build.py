@@ -157,6 +157,8 @@ def command(
             build.notes.append(f"the budgets in {other.path} were not checked: {why}")
     if old is not None:
         broken += [*budgets.regressions(build, changes), *budgets.not_compared(build, old)]
+        if not broken and any(each.spill_stores is None for each in build.kernels):
+            build.notes.append("spills were not compared where they are unknown, as in a cubin")
     build.diagnostics += broken
     outputs = [] if broken else list(_outputs(build, files[0], output, kind).items())
     ours = kind == "header" and output and Path(output).is_file() and is_header(read_file(output))

@@ -132,6 +132,8 @@ def command(
     failures = [*found.failures, *(each.failure for each in results if each.failure)]
     for failure in failures:
         common.log(f"error: {common.describe(failure)}")
+    if tasks and not any(each.options.rules.select for each in tasks):
+        common.log("note: no rule is selected")
     if defines and (idle := _idle_defines(tasks, defines)):
         common.log(f"note: {idle}")
     if checked := [each for each in distinct if not each.failure]:

@@ -98,6 +98,9 @@ def _lexical(source: Source, before: list[Token], token: Token) -> Diagnostic | 
     if token.kind == "MARK" and token.text and not "!" <= token.text <= "~":
         name = unicodedata.name(token.text, "a control character").lower()
         message = f"U+{ord(token.text):04X} ({name}) is allowed only in comments"
+        if "\udc80" <= token.text <= "\udcff":
+            byte = f"the byte 0x{ord(token.text) & 0xFF:02X}"
+            message = f"{byte}, which is neither ASCII nor UTF-8, is allowed only in comments"
         return Diagnostic(rules.STRAY_CHARACTER, span, message)
     last = before[-1] if before else token
     if (

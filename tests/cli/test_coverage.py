@@ -101,9 +101,15 @@ def test_so_is_an_asm_statement_whose_error_is_ignored(cli, lay):
     ("name", "content"),
     [
         ("k.cu", RIGHT + "/* oops\n" + WRONG),
+        ("k.cu", f"// \u8868\n{WRONG}".encode("shift-jis")),
         ("k.py", 'tl.inline_asm_elementwise("bar.sync 16;", "=r")\n'.encode("utf-16")),
     ],
 )
 def test_asm_that_cannot_be_read_is_counted(cli, lay, name, content):
     lay({name: content, "fine.cu": RIGHT + '// a /* b\nconst char* c = "/*";\n'})
     assert cli("check").stderr.endswith("Not analysed: 1 file.\n")
+
+
+def test_a_run_with_no_rule_says_so(cli, lay, bad):
+    lay({"k.ptx": bad, "ptxtool.toml": "select = []"})
+    assert "no rule is selected" in cli("check").stderr

@@ -152,3 +152,19 @@ def test_a_fix_never_ends_the_string_that_it_is_in(cli, lay):
 def test_escapes_in_a_constraint_are_read(found, lay):
     lay({"k.cu": r'__device__ void f(int &x) { asm("mov.b32 %0, 1;" : "\075r"(x)); }'})
     assert found("k.cu") == []
+
+
+@pytest.mark.parametrize(
+    ("program", "fixed"),
+    [
+        ("PATCHES = {ASM: 'x += y;'}", False),
+        ("OLD, NEW = ASM, ''\nsource.replace(OLD, NEW)", False),
+        ("BAD = [ASM]\nany(each in source for each in BAD)", False),
+        ("SOURCE = '__device__ void f(int& x, int y) {' ASM '}'", True),
+    ],
+)
+def test_cpp_in_a_python_string_is_fixed_only_in_a_definition(cli, lay, program, fixed):
+    text = program.replace("ASM", """'asm("add.u32 %0,%0,%1;" : "=r"(x) : "r"(y));'""")
+    lay({"k.py": text})
+    cli("check", "--fix")
+    assert Path("k.py").read_text() == (text.replace("=r", "+r") if fixed else text)

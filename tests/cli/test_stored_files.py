@@ -148,3 +148,8 @@ def test_line_ends_that_were_converted_twice_still_end_comments_after_fmt(cli, l
     assert cli("fmt").exit_code == cli("fmt", "--check").exit_code == 0
     data = Path("k.ptx").read_bytes()
     assert data.startswith(b"// a\r\n") and data.count(b"\r") == data.count(b"\r\n")
+
+
+def test_a_byte_of_another_encoding_is_named_as_one(cli, lay):
+    lay({"k.ptx": KERNEL.replace("    ret", "\xa0ret").encode("cp1252")})
+    assert "the byte 0xA0, which is neither ASCII nor UTF-8" in cli("check").stdout

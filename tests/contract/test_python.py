@@ -130,7 +130,10 @@ def test_a_statement_that_is_called_pure_must_be():
     ("text", "mended"),
     [
         ('llvm.inline_asm(t, [x], "not.b32 $0, $1; or.b32 $0, $0, $1;", "=r,r")', '"=&r,r"'),
-        ("S = '''asm(\"not.b32 %0, %1; or.b32 %0, %0, %1;\" : \"=r\"(x) : \"r\"(y));'''", '"=&r"'),
+        (
+            """S = '#define F asm("not.b32 %0, %1; or.b32 %0, %0, %1;" : "=r"(x) : "r"(y))'""",
+            '"=&r"',
+        ),
     ],
 )
 def test_a_fix_edits_the_string_and_runs_nothing(cli, tmp_path, text, mended):

@@ -11,8 +11,9 @@ findings                 what is reported of a statement that can be read in sev
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ptxtool.diagnostics import Diagnostic, Severity, Skipped, Source, Span
 from ptxtool.diagnostics.cancellation import checkpoint
@@ -31,6 +32,10 @@ from ptxtool.embedded.cuda.tokens import unclosed_comment
 from ptxtool.embedded.python.files import PythonFile
 from ptxtool.embedded.statement import AsmStatement, Dialect, Readings
 from ptxtool.ir import Target, Version
+
+_DEFINITION = re.compile(r"\b__(?:global|device)__\b|#\s*define\b")
+_HIDDEN_BY_ENCODING = re.compile(r'[\udc80-\udcff]\\(?="|\r?\n)(?=\s*+[^\n]{0,400}\b_*asm)')
+"""In Shift-JIS, GBK and Big5, the second byte of a character can be that of a backslash."""
 
 
 @dataclass(slots=True)
@@ -52,6 +57,9 @@ def check_cuda(
     if (start := unclosed_comment(source.text)) is not None:
         place = Span(source, start, start + 2)
         report.skipped.append(Skipped("file", place, "this comment is never closed"))
+    if found := _HIDDEN_BY_ENCODING.search(source.text):
+        why = "a character here is not UTF-8, and ends in a backslash that hides what follows"
+        report.skipped.append(Skipped("file", Span(source, *found.span()), why))
     return report
 
 
@@ -63,9 +71,15 @@ def check_python(file: PythonFile) -> AsmReport:
 
     tree = Tree(file)
     # The strings may be joined, so they share their scopes and names.
-    sources = [readings for each in cuda_sources(tree) for readings in scan(each)]
+    texts = list(cuda_sources(tree))
+    sources = [readings for each in texts for readings in scan(each)]
     calls, strings = _check_statements(list(asm_calls(tree))), _check_statements(sources)
-    found, checked = calls.diagnostics + strings.diagnostics, calls.checked + strings.checked
+    # What defines no function may be a pattern, which a fix would keep from matching.
+    whole = [Span(x, 0, len(x.text)).in_file() for x in texts if _DEFINITION.search(x.text)]
+    found, checked = calls.diagnostics, calls.checked + strings.checked
+    for each in strings.diagnostics:
+        at = each.span.in_file().start
+        found.append(each if any(x.start <= at < x.end for x in whole) else replace(each, fix=()))
     return AsmReport(found, checked, calls.skipped + strings.skipped, calls.broken + strings.broken)
 
 

@@ -39,9 +39,9 @@ def cuda_sources(tree: Tree) -> Iterator[Source]:
     if not wholes:
         return
     uses, fields = _template_uses(tree)
-    loads = [x for x in tree.nodes if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load)]
-    for each in loads:
-        uses[each.id].add("looked at" if _is_looked_at(tree, each) else "used")
+    names = (each for each in tree.nodes if isinstance(each, ast.Name | ast.Attribute))
+    for each in (x for x in names if isinstance(x.ctx, ast.Load)):
+        uses[last_name(each)].add("looked at" if _is_looked_at(tree, each) else "used")
     for node in sorted(wholes, key=lambda each: (each.lineno, each.col_offset)):
         parent = tree.parents[node]
         own = uses[last_name(parent.targets[0])] if isinstance(parent, ast.Assign) else set()
@@ -53,6 +53,10 @@ def cuda_sources(tree: Tree) -> Iterator[Source]:
 def _is_looked_at(tree: Tree, node: ast.expr) -> bool:
     """Whether a string is a docstring, a message, a pattern, or something to compare with."""
     parent = tree.parents[node]
+    if isinstance(parent, ast.Tuple | ast.List | ast.Set):
+        return _is_looked_at(tree, parent)
+    if isinstance(parent, ast.Dict):
+        return node in parent.keys
     if isinstance(parent, ast.Call) and node is not parent.func:
         name, owner = last_name(parent.func), last_name(getattr(parent.func, "value", node))
         replacement = name in ("replace", "sub") and parent.args[1:2] == [node]
