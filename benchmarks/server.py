@@ -17,7 +17,7 @@ from benchmarks.inputs import SMALL, files_and_scratch
 from benchmarks.measure import PTXTOOL
 from ptxtool.isa.samples import samples
 
-FINDINGS_MS, COMPLETION_MS, GROWTH_MB = 100, 20, 10
+FINDINGS_MS, COMPLETION_MS, GROWTH_MB = 100, 20, 3
 EDITS = 10_000
 TYPED = "add.u32 %r1, %r2, 7;"
 PREFIXES = ("", "ld.", "ld.global.", "cvt.rn.", "mma.sync.aligned.", "mov.u32 %r", "@", "bra ")

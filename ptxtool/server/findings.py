@@ -10,6 +10,7 @@ from ptxtool.api.check import check_input
 from ptxtool.diagnostics import Diagnostic, Related, Severity, Skipped, Span
 from ptxtool.server.document import BOM, Document
 from ptxtool.workspace.fingerprints import unknown
+from ptxtool.workspace.records import wording_of
 
 SOURCE = "ptxtool"
 _SEVERITIES = {
@@ -52,17 +53,18 @@ def not_checked(document: Document, reason: str) -> types.Diagnostic:
 
 def diagnostic(document: Document, found: Diagnostic) -> types.Diagnostic:
     """One finding. One in a module that a Python kernel imports is shown on the first line."""
-    places, message = list(found.related), found.message
+    places, message, readable = list(found.related), found.message, wording_of(found)
     if not document.holds(found.span):
         places.insert(0, Related(found.span, message))
         message = f"in {Path(found.file).name}:{found.line}: {message}"
     message += f" ({found.label})" if found.label else ""
     related = [
-        types.DiagnosticRelatedInformation(document.location(span), text) for span, text in places
+        types.DiagnosticRelatedInformation(document.location(span), readable(text))
+        for span, text in places
     ]
     return types.Diagnostic(
         _range(document, found.span),
-        message + (f"\nhelp: {found.help}" if found.help else ""),
+        readable(message + (f"\nhelp: {found.help}" if found.help else "")),
         _SEVERITIES[found.severity],
         found.code,
         source=SOURCE,

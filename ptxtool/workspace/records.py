@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ptxtool.diagnostics import Diagnostic, Skipped, Span
@@ -67,6 +67,11 @@ class Location(NamedTuple):
         )
 
 
+def wording_of(found: Diagnostic) -> Callable[[str], str]:
+    """What demangles a finding's texts, unless the mistake is in a name, whose spelling matters."""
+    return str if found.code[0] in "NP" else demangled
+
+
 class Record(NamedTuple):
     """A `Diagnostic` with its places worked out."""
 
@@ -88,8 +93,7 @@ class Record(NamedTuple):
     @classmethod
     def of(cls, found: Diagnostic) -> Record:
         """The record of a finding."""
-        # Where the mistake is in a name, its exact spelling matters.
-        readable = str if found.code[0] in "NP" else demangled
+        readable = wording_of(found)
         return cls(
             Location.traced(found.span),
             found.code,

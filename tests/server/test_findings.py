@@ -206,3 +206,15 @@ def test_it_ends_well_after_a_shutdown():
     command = [Path(sys.executable).with_name("ptxtool"), "server"]
     done = subprocess.run(command, input=words, capture_output=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+async def test_findings_stay_right_while_the_server_frees_what_it_kept(edit, kernel):
+    buffer = edit(kernel(""))
+    for count in range(210):
+        buffer.type(kernel(f".reg .b{32 << count % 2} v{count}; mov.u32 v{count}, {count};"))
+        assert codes(await buffer.findings()) == ["T002"] * (count % 2)
+
+
+async def test_names_of_cpp_are_shown_as_check_shows_them(edit, kernel):
+    body = ".shared .b8 _ZZ1fvE4tile[4]; st.shared.u32 [_ZZ1fvE4tile + 4], 0;"
+    assert "`f()::tile`" in (await edit(kernel(body)).findings())[0].message
