@@ -161,7 +161,8 @@ def _bounds(symbol: str, left: object, right: object) -> tuple[int, int] | None:
     size = max(abs(each) for each in (*one, *other))
     if symbol in _BITWISE or (symbol == "//" and other[0] <= 0 <= other[1]):
         top = 1 << max((~x if x < 0 else x).bit_length() for x in (*one, *other))
-        ends = [-size, size] if symbol == "//" else [-top * (min(*one, *other) < 0), top - 1]
+        signed = min(*one, *other) < 0
+        ends = [-size * signed, size] if symbol == "//" else [-top * signed, top - 1]
     else:
         if symbol in ("<<", ">>"):
             other = min(max(other[0], 0), 65), min(max(other[1], 0), 65)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ptxtool.diagnostics import Diagnostic, Source, Span, listing, nearest, plural
 from ptxtool.dsl import rules
+from ptxtool.dsl.bit_operands import check_element, result_like
 from ptxtool.dsl.code import Code, Fence, Refusal
 from ptxtool.dsl.conversions import coerce, convert
 from ptxtool.dsl.language import Scalar
@@ -243,11 +244,9 @@ class _Call:
             type = asked.type
         elif type.kind is Kind.BITS and self.spelling.startswith(_LANE_MASKS):
             type = U32
-        elif type.kind is Kind.BITS and not slot.judged_as:
-            alike = (x.value for each, x in given.items() if each.type == type and not each.count)
-            first = next(alike, None)
-            moved = isinstance(first, TypedValue) and first.type.bits == type.bits
-            type = first.type if isinstance(first, TypedValue) and moved else type
+        elif type.kind is Kind.BITS and (not slot.judged_as or self.spelling.startswith("redux.")):
+            alike = [x.value for each, x in given.items() if each.type == type and not each.count]
+            type = result_like(self.code, self.spelling, type, alike)
         return self.code.register(type if type.bits >= 8 or type == PRED else TYPES["b8"])
 
     def judge(self, attempt: _Attempt) -> Match:
@@ -336,6 +335,7 @@ def call(
     instruction = code.emit(spelling, *attempt.operands, guard=guarding.predicate)
     instruction.operand_spans = attempt.spans
     if _ACCESSES.match(spelling) and isinstance(place := arguments[0].value, View):
+        check_element(code, match, place)
         instruction.expectations = place.expectations
     kept = guarding.otherwise is not None
     note_writes(

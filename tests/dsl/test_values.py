@@ -51,6 +51,7 @@ CASES = [
     *(("int(math.pow(a, b))", "s32", x, "s32", n) for x, n in ((2, 11), (11, 5), (-2, 31))),
     *(("a**0.5", "f64", x, "s8", 0) for x in (9.0, 1369.0, -0.0, -INF)),
     ("2.0**a", "f64", -4.0, "s8", 0),
+    ("min(a // (a or 4), b)", "u8", 200, "u64", 2**63),
     ("int(a) * b", "s32", -(2**31), "s32", 2**31 - 1),
     ("int(a) * int(b) * 2**20", "u16", 65535, "s8", -128),
     *(
@@ -305,3 +306,34 @@ def test_untyped_bits_equal_the_integer_that_they_were_made_of(imported, where):
     """).k
     k.launch(out := np.zeros(6, np.int32), np.int32([-1]), -7, 3, 13, device=where)
     assert out.tolist() == [1, 1, 1, 1, 1, 2]
+
+
+def test_what_is_made_of_an_integers_bits_is_an_integer(imported, where):
+    k = imported("""
+        @kernel
+        def k(o: Array[f32], h: u32):
+            o[0] = ptx("redux.sync.or.b32")(h, 1)
+            o[1] = ptx("shl.b32")(1, h)
+            o[2] = ptx("brev.b32")(sreg("%ntid.x")) >> 27
+            o[3] = ptx("selp.b32")(o[0], 0, h > 0)
+            ptx("red.global.add.u32")(Pointer[u32](address_of(o[4])), 0x3F800000)
+    """).k
+    k.launch(out := np.zeros(5, np.float32), 3, device=where)
+    assert out.tolist() == [3, 8, 16, 3, 1]
+
+
+@pytest.mark.parametrize(
+    ("element", "statement", "advice"),
+    [
+        ("s64", "ptx('atom.global.add.s32')(o, -3)", "Pointer[s32]"),
+        ("f64", "ptx('red.global.add.f32')(address_of(o[1]), 3.0)", "Pointer[f32]"),
+        ("f32", "ptx('red.global.add.u32')(o, 1)", "Pointer[u32]"),
+        ("u32", "ptx('red.global.add.f32')(o, 1.0)", "Pointer[f32]"),
+        ("f32", "o[0] = ptx('selp.b32')(o[0], 1, o[1] > 0)", "`f32(x)`"),
+        ("f32", "o[0] = ptx('selp.b32')(sreg('%tid.x'), o[0], o[1] > 0)", "`f32(x)`"),
+    ],
+)
+def test_an_instruction_does_not_mix_numbers_and_bits(element, statement, advice, imported):
+    k = imported(f"@kernel\ndef k(o: Array[{element}]):\n    {statement}").k
+    [found] = ptxtool.check(k)
+    assert found.code == "K004" and advice in found.help
