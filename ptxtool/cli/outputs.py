@@ -14,7 +14,7 @@ from ptxtool.cli.common import write_stdout
 from ptxtool.toolchain.files import write_together
 from ptxtool.workspace import UsageError
 from ptxtool.workspace.baselines import maker_of, refuse_other_kind
-from ptxtool.workspace.config import SETTINGS_NAMES, Config
+from ptxtool.workspace.config import SETTINGS_NAMES, Config, Configs
 from ptxtool.workspace.inputs import named_language, read_file
 
 
@@ -85,6 +85,9 @@ class Outputs:
 def _languages(name: str, cpp_suffixes: tuple[str, ...]) -> set[str]:
     """What an existing file is named as, by itself and at the end of its links."""
     names = (name, os.path.realpath(name)) if name != "-" and os.path.isfile(name) else ()
+    for each in names:
+        with suppress(UsageError, OSError):  # Not every command needs the settings to be right.
+            cpp_suffixes += Configs().for_file(each).cpp_suffixes
     return set(filter(None, (named_language(each, cpp_suffixes) for each in names)))
 
 

@@ -48,4 +48,10 @@ def find_files(
 
 
 def _is_excluded(path: str, configs: Configs) -> bool:
-    return any(configs.for_file(each).excludes(each) for each in (path, os.path.realpath(path)))
+    """As in a search from here, a folder on the way counts, whatever settings it has."""
+    here = Path.cwd()
+    for file in (os.path.abspath(path), os.path.realpath(path)):
+        folders = [str(each) for each in Path(file).parents if here in each.parents]
+        if any(configs.for_file(x).excludes(x, x != file) for x in (*reversed(folders), file)):
+            return True
+    return False

@@ -40,6 +40,8 @@ def test_excludes_and_per_file_ignores(found, lay, bad, monkeypatch):
     assert found() == found("--select", "T002") == [("k.ptx", "operand-width")]
     assert found("vendor/k.ptx") == [("vendor/k.ptx", "operand-width")]
     assert found("vendor/k.ptx", "--force-exclude") == []
+    lay({"vendor/lib/k.ptx": bad, "vendor/lib/ptxtool.toml": ""})
+    assert found("vendor/lib/k.ptx", "--force-exclude") == []
     monkeypatch.chdir("legacy")
     assert found() == []
 

@@ -137,7 +137,8 @@ def test_a_search_does_not_write_through_a_link(cli, lay, good, tmp_path, comman
     assert targets[1].read_bytes() != old.encode()
 
 
-def test_the_suffixes_of_the_settings_are_source_code_too(cli, lay):
+@pytest.mark.parametrize("command", WRITERS)
+def test_the_suffixes_of_the_settings_are_source_code_too(cli, lay, command):
     lay({"shared/real.toml": 'cpp-suffixes = [".def"]', "a.def": "int x;"})
-    assert cli("build", "k.ptx", "-o", "a.def").exit_code == 2
+    assert cli(*command.split(), "a.def").exit_code == 2
     assert Path("a.def").read_text() == "int x;"

@@ -168,3 +168,21 @@ def test_cpp_in_a_python_string_is_fixed_only_in_a_definition(cli, lay, program,
     lay({"k.py": text})
     cli("check", "--fix")
     assert Path("k.py").read_text() == (text.replace("=r", "+r") if fixed else text)
+
+
+def test_what_a_default_turns_off_is_still_checked_and_kept_working(cli, lay, found):
+    text = """\
+#ifndef WIDE
+#define WIDE 0
+#endif
+__global__ void k(int* o) {
+  asm volatile(".reg .b32 t; mov.b32 t, 1; mov.b32 %0, t;" : "=r"(o[0]));
+#if WIDE
+  asm volatile("add.u32 %0, t, t;" : "=r"(o[1]));
+#endif
+}
+"""
+    lay({"right.cu": text, "wrong.cu": text.replace("t, t;", "t;")})
+    assert ("wrong.cu", "operand-count") in found("wrong.cu")
+    cli("check", "--fix", "right.cu")
+    assert Path("right.cu").read_text() == text

@@ -179,3 +179,8 @@ def test_a_comment_reaches_into_a_long_string(before, inside, after, left):
     line = 'asm("popc.u32 %0, %0;" : "+r"(x));'
     text = f"import a\n{before}\nS = '''\n{line} {inside}\n{line}\n''' {after}\n"
     assert len(report(text).diagnostics) == left
+
+
+def test_a_call_through_partial_is_checked():
+    text = "ia = functools.partial(tl.inline_asm_elementwise, pack=1)\n"
+    assert marked(text + 'ia("popc.u32 $0, $1;", "=r,r", [x], tl.int32)')[0][1] == ".u32"

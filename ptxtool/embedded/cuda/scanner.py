@@ -88,6 +88,8 @@ class _Conditional:
     passed: Branches = ()
     after: _Nesting | None = field(default=None)
     """The nesting at the end of the first branch that may be compiled."""
+    default: str | None = None
+    """The macro that it gives a value unless the build has."""
 
 
 def scan(source: Source, archs: Sequence[Target] = ()) -> list[Readings]:
@@ -181,6 +183,7 @@ class _Scanner:
         default = _NEXT_DEFINE.match(self._text, directive.end)
         if default and [w for w in condition if w not in "()"] == ["!", "defined", default[1]]:
             answers = tuple(each is not False for each in answers)  # An include guard or a default.
+            current.default = default[1]
         current.reached = tuple(map(both, outer.reached, current.untaken, answers))
         current.untaken = tuple(map(both, current.untaken, map(negated, answers)))
         current.branches = outer.branches + current.passed
@@ -194,6 +197,8 @@ class _Scanner:
         for values, reached in zip(self._values, current.reached, strict=True):
             if macro.body is None:
                 values.undefine(macro.name.text, reached)
+            elif values is self._values[0] and macro.name.text == current.default:
+                values.define(macro.name.text, (), reached)  # Some build may give another value.
             else:
                 values.define(macro.name.text, condition_of(directive)[1:], reached)
         self._file.macros.add(macro.name.text)

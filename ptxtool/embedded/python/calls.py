@@ -55,13 +55,20 @@ def last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
 
 
+def _callee(value: ast.expr) -> str:
+    """The name of a function, or of one to which `partial` gives keywords."""
+    if isinstance(value, ast.Call) and last_name(value.func) == "partial" and len(value.args) == 1:
+        return last_name(value.args[0])
+    return last_name(value)
+
+
 def asm_calls(tree: Tree) -> Iterator[Readings]:
     """Each call, read once for each branch that gives it other text."""
     imports = [each for each in tree.nodes if isinstance(each, ast.Import | ast.ImportFrom)]
     aliases = {x.asname or x.name: x.name for each in imports for x in each.names}
     for node in tree.nodes:
-        if isinstance(node, ast.Assign) and last_name(node.value) in _SIGNATURES:
-            aliases[last_name(node.targets[0])] = last_name(node.value)
+        if isinstance(node, ast.Assign) and (original := _callee(node.value)) in _SIGNATURES:
+            aliases[last_name(node.targets[0])] = original
     ours = {name for name, original in aliases.items() if original == "ptxtool"} | {"ptxtool"}
     for each in imports:
         if (getattr(each, "module", None) or "").startswith("ptxtool"):
