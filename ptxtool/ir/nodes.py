@@ -150,8 +150,10 @@ class Variable(Node):
 
     @property
     def alignment(self) -> int:
-        """The stated alignment, or the natural one."""
-        return self.align or self.element_size
+        """The stated alignment, or the natural one. ptxas gives less only to a parameter."""
+        if self.align and self.space in (Space.PARAM, Space.REG):
+            return self.align
+        return max(self.align or 0, self.element_size)
 
     @property
     def is_dynamic_shared(self) -> bool:

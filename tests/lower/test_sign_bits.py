@@ -14,6 +14,8 @@ ARITHMETIC = {
     "add.u32 c, c, 0x80000000;": NAN ^ SIGN,
     "xor.b32 c, c, 0xC0000000; xor.b32 c, c, 0x40000000;": NAN ^ SIGN,
     "mov.b32 d, 1; shl.b32 d, d, 31; or.b32 c, c, d;": NAN,
+    "mov.b32 g, c; copysign.f32 g, 1.0, g; mov.b32 c, g;": NAN ^ SIGN,
+    "mov.b32 g, c; copysign.f32 g, -1.0, g; mov.b32 c, g;": NAN,
     "shl.b32 c, c, 1; shr.u32 c, c, 1;": NAN ^ SIGN,
 }
 TO_INTEGER = ["mov.b32 c, f;", "ld.global.b32 c, [at];"]

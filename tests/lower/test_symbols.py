@@ -92,3 +92,12 @@ def test_the_dynamic_arrays_of_a_python_kernel_start_together():
 @pytest.mark.parametrize("hidden", ["r", "n"])
 def test_a_parameter_or_result_may_hide_a_global(stored, function, hidden):
     assert stored("call (c), next, (41);", f".global .u32 {hidden} = 5; {function}") == 42
+
+
+@pytest.mark.parametrize("declared", [".u32 c", ".u32 c[2]", ".v2 .u32 c"])
+def test_a_variable_has_at_least_its_elements_alignment_as_under_ptxas(declared):
+    text = f""".version 8.0\n.target sm_80\n.address_size 64
+        .entry k() {{ .shared .b8 q; .shared .align 1 {declared};
+            st.volatile.shared.u8 [q], 1; st.volatile.shared.u32 [c], 1; }}"""
+    direct, lowered = (ptxtool.build(text, via_llvm=each).kernels[0] for each in (False, True))
+    assert lowered.shared == direct.shared and not ptxtool.check(text)

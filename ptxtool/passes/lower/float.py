@@ -101,8 +101,9 @@ def _sign(emitter: FunctionEmitter, inst: BoundInstruction) -> bool:
     values = _sources(emitter, inst)
     if inst.match.opcode == "neg":
         result = _negated(emitter, values[0])
-    else:
-        name = "fabs" if inst.match.opcode == "abs" else "copysign"
-        result = emitter.apply(name, *reversed(values))
+    elif inst.match.opcode == "abs":
+        result = emitter.apply("fabs", values[0])
+    else:  # Knowing the sign, LLVM would write `abs` or `neg`, which change a NaN.
+        result = emitter.apply("copysign", values[1], emitter.hidden(values[0]))
     emitter.write(inst.operands[0], result)
     return True
