@@ -41,9 +41,12 @@ def check_element(code: Code, match: Match, place: View) -> None:
     if match.opcode not in ("atom", "red") or not match.first("add") or not match.types:
         return
     added = match.types[-1]
-    if held.bits < 32 or held.kind is Kind.BITS or added.name.endswith("x2"):
-        return
-    if added != held if is_float(added) or is_float(held) else added.bits < held.bits:
+    if is_float(held) or held.name.endswith("x2"):
+        wrong = added.name.removesuffix("x2") != held.name.removesuffix("x2")
+    else:  # Narrow integers may be packed or raw storage, and so may a word that holds a pair.
+        own = held.bits >= 32 and held.kind is not Kind.BITS and not added.name.endswith("x2")
+        wrong = own and (is_float(added) or added.bits < held.bits)
+    if wrong:
         message = f"this adds a `{added.name}` to an element that is `{held.name}`"
         advice = f"add a `{held.name}`, or write `Pointer[{added.name}](p)` if the bits are meant"
         raise code.refuse(rules.KERNEL_TYPE, message, advice)

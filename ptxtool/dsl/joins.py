@@ -21,6 +21,7 @@ from ptxtool.dsl.promotion import (
     is_weak,
     is_whole,
     joined_type,
+    may_outgrow,
     promoted,
 )
 from ptxtool.dsl.values import (
@@ -137,11 +138,12 @@ def _number(values: Sequence[object], changing: bool) -> TypedValue | None:
         return number
     if type.bits >= 32:
         values = [promoted(each) for each in values]
+    outgrows = type.bits == 32 and any(map(may_outgrow, values))
     ends = [end for each in values for end in bounds_of(each) or ()]
     return replace(
         number,
         nonnegative=all(map(is_nonnegative, values)),
-        weak=all(map(is_weak, values)),
+        weak=all(map(is_weak, values)) or (outgrows and not changing),
         bounds=(min(ends), max(ends)) if len(ends) == 2 * len(values) and not changing else None,
         from_bits=any(map(is_from_bits, values)),
         flags=any(map(is_flags, values)),

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 from ptxtool.dsl import rules
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.conversions import constant, convert, instruction
-from ptxtool.dsl.promotion import is_weak
+from ptxtool.dsl.promotion import half_bits, is_weak
 from ptxtool.dsl.values import TypedValue, describe
 from ptxtool.ir import TYPES, Sink, Type, Vector
 
@@ -42,13 +43,23 @@ def spread(code: Code, what: str, operands: Sequence[object]) -> list[TypedValue
         if isinstance(each, TypedValue) and each.type == type:
             found.append(each)
         elif isinstance(each, int | float):
-            found.append(constant(code, float(max(min(each, 1e39), -1e39)), type))
+            found.append(_literal(code, what, each, type))
         elif isinstance(each, TypedValue) and (is_weak(each) or each.type == _HALVES[type]):
             found.append(packed(code, type, each, each))
         else:
             message = f"`{what}` cannot take {' and '.join(map(describe, operands))}"
             raise code.refuse(rules.KERNEL_TYPE, message, f"pack it: `{type.name}(x, x)`")
     return found
+
+
+def _literal(code: Code, what: str, literal: float, type: Type) -> TypedValue:
+    number, half = float(max(min(literal, 1e39), -1e39)), _HALVES[type]
+    lost = half_bits(abs(number), half) in (0, half_bits(math.inf, half))
+    if lost and 0 < abs(literal) < math.inf:
+        message = f"`{what}` would make {number:g} zero or infinite, as an `{half.name}`"
+        advice = f"work on each half, as in `{type.name}(x[0] * n, x[1] * n)`"
+        raise code.refuse(rules.KERNEL_TYPE, message, advice)
+    return constant(code, number, type)
 
 
 def each_half(

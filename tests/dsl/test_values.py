@@ -52,6 +52,11 @@ CASES = [
     *(("a**0.5", "f64", x, "s8", 0) for x in (9.0, 1369.0, -0.0, -INF)),
     ("2.0**a", "f64", -4.0, "s8", 0),
     ("min(a // (a or 4), b)", "u8", 200, "u64", 2**63),
+    *(
+        (f"t = 0\nfor j in range(b):\n    t += a * a\n{end}", "s16", 30000, kind, 4)
+        for kind in ("s32", "u32")
+        for end in ("return max(t, b)", "return min(b, -t)", "return t if t > b else b")
+    ),
     ("int(a) * b", "s32", -(2**31), "s32", 2**31 - 1),
     ("int(a) * int(b) * 2**20", "u16", 65535, "s8", -128),
     *(
@@ -328,6 +333,11 @@ def test_what_is_made_of_an_integers_bits_is_an_integer(imported, where):
         ("s64", "ptx('atom.global.add.s32')(o, -3)", "Pointer[s32]"),
         ("f64", "ptx('red.global.add.f32')(address_of(o[1]), 3.0)", "Pointer[f32]"),
         ("f32", "ptx('red.global.add.u32')(o, 1)", "Pointer[u32]"),
+        ("bf16", "ptx('red.global.add.noftz.f16')(o, f16(1))", "Pointer[f16]"),
+        ("f16", "ptx('red.global.add.f32')(o, 1.0)", "Pointer[f32]"),
+        ("f32", "ptx('red.global.add.noftz.f16x2')(o, f16x2(1.0))", "Pointer[f16x2]"),
+        ("f16x2", "o[0] = o[1] * 65536", "each half"),
+        ("f16x2", "o[0] = o[1] / 1e-10", "each half"),
         ("u32", "ptx('red.global.add.f32')(o, 1.0)", "Pointer[f32]"),
         ("f32", "o[0] = ptx('selp.b32')(o[0], 1, o[1] > 0)", "`f32(x)`"),
         ("f32", "o[0] = ptx('selp.b32')(sreg('%tid.x'), o[0], o[1] > 0)", "`f32(x)`"),
