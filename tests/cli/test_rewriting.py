@@ -170,7 +170,7 @@ def test_cpp_in_a_python_string_is_fixed_only_in_a_definition(cli, lay, program,
     assert Path("k.py").read_text() == (text.replace("=r", "+r") if fixed else text)
 
 
-def test_what_a_default_turns_off_is_still_checked_and_kept_working(cli, lay, found):
+def test_what_a_default_turns_off_is_still_read_and_kept_working(cli, lay):
     text = """\
 #ifndef WIDE
 #define WIDE 0
@@ -183,6 +183,6 @@ __global__ void k(int* o) {
 }
 """
     lay({"right.cu": text, "wrong.cu": text.replace("t, t;", "t;")})
-    assert ("wrong.cu", "operand-count") in found("wrong.cu")
+    assert "Not analysed: 1 asm statement" in cli("check", "wrong.cu").stderr
     cli("check", "--fix", "right.cu")
     assert Path("right.cu").read_text() == text

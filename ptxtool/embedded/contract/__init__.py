@@ -33,6 +33,7 @@ from ptxtool.embedded.python.files import PythonFile
 from ptxtool.embedded.statement import AsmStatement, Dialect, Readings
 from ptxtool.ir import Target, Version
 
+_NOT_FOR_NVCC = "nvcc would refuse it, but an `#if` keeps it for another compiler or build"
 _DEFINITION = re.compile(r"\b__(?:global|device)__\b|#\s*define\b")
 _HIDDEN_BY_ENCODING = re.compile(r'[\udc80-\udcff]\\(?="|\r?\n)(?=\s*+[^\n]{0,400}\b_*asm)')
 """In Shift-JIS, GBK and Big5, the second byte of a character can be that of a backslash."""
@@ -154,7 +155,7 @@ class _Checker:
             around.follow(statement, read_template(statement, [], set()), False)
             if statement.context.for_nvcc():
                 return found, None
-            return [], "it is written for another compiler than nvcc"
+            return [], _NOT_FOR_NVCC
         if statement in around.split:
             around.follow(statement, read_template(statement, [], set()), False)
             return found, "an instruction is split between it and its neighbour"
@@ -168,4 +169,6 @@ class _Checker:
             around.follow(statement, bound.template, not bound.errors)
         if statement.dialect is Dialect.CUDA or bound.template.opening:
             around.leak(bound.body)
+        if bound.errors and not statement.context.for_nvcc():
+            return found, _NOT_FOR_NVCC
         return found + bound.errors, bound.unread
