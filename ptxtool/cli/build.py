@@ -163,7 +163,7 @@ def command(
     outputs = [] if broken else list(_outputs(build, files[0], output, kind).items())
     ours = kind == "header" and output and Path(output).is_file() and is_header(read_file(output))
     names, code = [name for name, _ in outputs], (output, "cuda" if ours else kind)
-    destination = Outputs([*files, baseline], config, code)
+    destination = Outputs([*files, baseline, config.baseline_path], config, code)
     if save_baseline and not broken:
         names.append(save_baseline)
         destination.check(names)

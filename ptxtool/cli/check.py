@@ -19,7 +19,7 @@ from ptxtool.ir import Target
 from ptxtool.workspace import UsageError
 from ptxtool.workspace.check_baselines import CheckBaseline
 from ptxtool.workspace.config import Configs
-from ptxtool.workspace.discovery import find_files
+from ptxtool.workspace.discovery import find_files, is_excluded
 from ptxtool.workspace.inputs import LANGUAGES, Content, language_of, read_file
 from ptxtool.workspace.selection import selectors
 from ptxtool.workspace.targets import release_named
@@ -109,6 +109,10 @@ def command(
     flags = Flags(archs, release, *rules, defines, mode, baseline, hide_none)
     found = find_files(paths, set(LANGUAGES.values()), configs, force_exclude)
     piped = stdin_filename or "<stdin>"
+    if force_exclude and stdin_filename and "-" in found.files and is_excluded(piped, configs):
+        found.files.remove("-")
+        if mode == "fix":  # An editor replaces its text with what it gets.
+            common.write_stdout(common.read_input("-").data)
     files = [(piped, common.read_input(x).data) if x == "-" else (x, None) for x in found.files]
     tasks = tasks_for(files, flags, configs)
     if mode != "check" and (foreign := found.foreign()):

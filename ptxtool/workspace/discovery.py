@@ -37,7 +37,7 @@ def find_files(
             from ptxtool.workspace.search import search
 
             found.files += search(path, languages, configs, found.failures)
-        elif not (force_exclude and _is_excluded(path, configs)):
+        elif not (force_exclude and is_excluded(path, configs)):
             found.files.append(path)
             found.named.add(path)
     unique: dict[str, str] = {}
@@ -47,7 +47,7 @@ def find_files(
     return found
 
 
-def _is_excluded(path: str, configs: Configs) -> bool:
+def is_excluded(path: str, configs: Configs) -> bool:
     """As in a search from here, a folder on the way counts, whatever settings it has."""
     here = Path.cwd()
     for file in (os.path.abspath(path), os.path.realpath(path)):

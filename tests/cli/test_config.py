@@ -46,6 +46,13 @@ def test_excludes_and_per_file_ignores(found, lay, bad, monkeypatch):
     assert found() == []
 
 
+def test_excluded_text_on_stdin_comes_back_as_it_was(cli, lay, fixable):
+    lay({"ptxtool.toml": WHOLE})
+    flags = ["check", "--fix", "-", "--force-exclude", "--stdin-filename"]
+    assert cli(*flags, "vendor/k.ptx", stdin=fixable).stdout == fixable
+    assert cli(*flags, "k.ptx", stdin=fixable).stdout.count(";") == fixable.count(";") + 2
+
+
 def test_flags_win(found, lay, good, bad):
     lay({"good.ptx": good, "bad.ptx": bad, "ptxtool.toml": 'arch = "sm_75"'})
     assert (len(found("good.ptx")), found("good.ptx", "--arch", "sm_90")) == (1, [])

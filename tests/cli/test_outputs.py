@@ -142,3 +142,9 @@ def test_the_suffixes_of_the_settings_are_source_code_too(cli, lay, command):
     lay({"shared/real.toml": 'cpp-suffixes = [".def"]', "a.def": "int x;"})
     assert cli(*command.split(), "a.def").exit_code == 2
     assert Path("a.def").read_text() == "int x;"
+
+
+def test_the_baseline_of_the_settings_is_kept_even_if_it_is_damaged(cli, lay):
+    lay({"shared/real.toml": 'baseline = "known.json"', "known.json": "<<<<<<< HEAD"})
+    assert cli("build", "k.ptx", "-o", "known.json").exit_code == 2
+    assert Path("known.json").read_text() == "<<<<<<< HEAD"
