@@ -101,3 +101,15 @@ def test_a_variable_has_at_least_its_elements_alignment_as_under_ptxas(declared)
             st.volatile.shared.u8 [q], 1; st.volatile.shared.u32 [c], 1; }}"""
     direct, lowered = (ptxtool.build(text, via_llvm=each).kernels[0] for each in (False, True))
     assert lowered.shared == direct.shared and not ptxtool.check(text)
+
+
+def test_an_alias_in_an_initialiser_is_its_functions_address():
+    text = """.version 8.0\n.target sm_80\n.address_size 64
+        .visible .func (.param .b32 r) f() { st.param.b32 [r], 7; }
+        .visible .func (.param .b32 r) g(); .alias g, f; .global .u64 table = g;
+        .entry k(.param .u64 out) { .reg .b64 a, p; .reg .b32 v; .param .b32 r;
+            P: .callprototype (.param .b32 r) _();
+            ld.global.u64 a, [table]; call (r), a, P; ld.param.b32 v, [r];
+            ld.param.u64 p, [out]; st.u32 [p], v; }"""
+    ptxtool.run(text, out := np.zeros(1, np.uint32), device="cpu", via_llvm=True)
+    assert out == 7 and ptxtool.build(text, via_llvm=True).cubin

@@ -163,7 +163,9 @@ class Variables:
 
     def _address(self, operand: Operand, holder: Variable) -> LlvmValue:
         base = operand.base if isinstance(operand, Generic | Offset) else operand
-        symbol = self._program.symbols.get(base.name) if isinstance(base, Name) else None
+        name = base.name if isinstance(base, Name) else ""
+        # LLVM would write an alias here as a variable's generic address.
+        symbol = self._program.symbols.get(self._program.aliases.get(name, name))
         if symbol is None or (isinstance(symbol, Variable) and is_foreign(symbol)):
             raise not_in_llvm(holder.span, f"`{operand}` in an initialiser")
         address = self.pointer(symbol)
