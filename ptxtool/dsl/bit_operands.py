@@ -1,21 +1,28 @@
-"""Where PTX would take an integer for a float's bits, or the reverse, and Python has the types."""
+"""Where PTX sees only bits, and Python knows what they are: an integer, its sign, or a float."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ptxtool.dsl import rules
 from ptxtool.dsl.code import Code
-from ptxtool.dsl.promotion import is_bits, is_float, is_nonnegative, is_real, is_whole
-from ptxtool.dsl.values import TypedValue, View, describe
+from ptxtool.dsl.conversions import convert
+from ptxtool.dsl.promotion import is_bits, is_float, is_nonnegative, is_real, is_whole, may_outgrow
+from ptxtool.dsl.values import S32, S64, U32, U64, TypedValue, View, describe
 from ptxtool.ir import TYPES, Kind, Type
 from ptxtool.isa import Match
 
 _CHOICES = ("selp.", "slct.")
 
 
-def result_like(code: Code, spelling: str, bits: Type, sources: Sequence[object]) -> Type:
-    """The type of a result that the table gives as `bits`, from the sources that it gives so."""
+def result_like(
+    code: Code, spelling: str, bits: Type, sources: Sequence[object], place: object
+) -> Type:
+    """The type of a result that the table gives as `bits`, from the sources that it gives so.
+
+    `place` is the first operand, which for an atomic is where the result comes from.
+    """
     first = next(iter(sources), None)
     if spelling.startswith(_CHOICES) and any(map(is_real, sources)):
         for each in filter(_is_integer, sources):
@@ -25,7 +32,35 @@ def result_like(code: Code, spelling: str, bits: Type, sources: Sequence[object]
     shifts_literal = spelling.startswith(("shl.", "shr.")) and isinstance(first, int)
     if (shifts_literal or spelling.startswith("brev.")) and is_nonnegative(first):
         return bits if is_bits(first) else TYPES[f"u{bits.bits}"]
-    return first.type if isinstance(first, TypedValue) and first.type.bits == bits.bits else bits
+    if not (isinstance(first, TypedValue) and first.type.bits == bits.bits):
+        return bits
+    integers = TYPES.get(f"s{bits.bits}"), TYPES.get(f"u{bits.bits}")
+    if first.type in integers and isinstance(place, View) and place.element in integers:
+        return place.element if spelling.startswith("atom.") else first.type
+    # As in arithmetic, what cannot be negative gives way to an unsigned value.
+    unsigned = (x.type for x in sources if isinstance(x, TypedValue) and x.type == integers[1])
+    return (
+        next(unsigned, first.type) if _is_integer(first) and is_nonnegative(first) else first.type
+    )
+
+
+def shuffled(code: Code, source: object, result: object) -> object:
+    """A loop's literal that cannot be negative stays so, even if it has reached the top bit."""
+    if not (may_outgrow(source) and is_nonnegative(source)):
+        return result
+    if not (isinstance(result, TypedValue) and result.type == S32):
+        return result
+    exact = convert(code, convert(code, result, U32), S64)
+    return replace(result, nonnegative=True, weak=True, exact=exact)
+
+
+def check_conversion(code: Code, match: Match, source: object) -> None:
+    """`cvt` may read part of a register, but the width of what has no type is written nowhere."""
+    weak = isinstance(source, TypedValue) and source.weak and source.type in (S64, U64)
+    if weak and (read := match.types[-1]).bits < 64:
+        message = f"this may need 64 bits, and `cvt` would read {read.bits} of them"
+        advice = f"convert from `.s64`, or write `{read.name}(x)` to cut it"
+        raise code.refuse(rules.KERNEL_TYPE, message, advice)
 
 
 def _is_integer(value: object) -> bool:

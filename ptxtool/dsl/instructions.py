@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ptxtool.diagnostics import Diagnostic, Source, Span, listing, nearest, plural
 from ptxtool.dsl import rules
-from ptxtool.dsl.bit_operands import check_element, result_like
+from ptxtool.dsl.bit_operands import check_conversion, check_element, result_like, shuffled
 from ptxtool.dsl.code import Code, Fence, Refusal
 from ptxtool.dsl.conversions import coerce, convert
 from ptxtool.dsl.language import Scalar
@@ -246,7 +246,8 @@ class _Call:
             type = U32
         elif type.kind is Kind.BITS and (not slot.judged_as or self.spelling.startswith("redux.")):
             alike = [x.value for each, x in given.items() if each.type == type and not each.count]
-            type = result_like(self.code, self.spelling, type, alike)
+            place = next((each.value for each in self.arguments), None)
+            type = result_like(self.code, self.spelling, type, alike, place)
         return self.code.register(type if type.bits >= 8 or type == PRED else TYPES["b8"])
 
     def judge(self, attempt: _Attempt) -> Match:
@@ -337,11 +338,16 @@ def call(
     if _ACCESSES.match(spelling) and isinstance(place := arguments[0].value, View):
         check_element(code, match, place)
         instruction.expectations = place.expectations
+    if match.name == "cvt":
+        check_conversion(code, match, arguments[0].value)
     kept = guarding.otherwise is not None
     note_writes(
         code, instruction, match.effects, [] if kept else fresh, values if kept else attempt.updated
     )
-    return attempt.results[0] if len(attempt.results) == 1 else attempt.results or None
+    results = attempt.results
+    if match.opcode == "shfl" and not options.keys() & {"returns", "otherwise"}:
+        results = shuffled(code, arguments[0].value, results[0]), *results[1:]
+    return results[0] if len(results) == 1 else results or None
 
 
 def _choose(call: _Call) -> tuple[_Attempt, Match]:

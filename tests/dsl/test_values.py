@@ -333,6 +333,7 @@ def test_what_is_made_of_an_integers_bits_is_an_integer(imported, where):
         ("s64", "ptx('atom.global.add.s32')(o, -3)", "Pointer[s32]"),
         ("f64", "ptx('red.global.add.f32')(address_of(o[1]), 3.0)", "Pointer[f32]"),
         ("f32", "ptx('red.global.add.u32')(o, 1)", "Pointer[u32]"),
+        ("u16", "o[0] = ptx('cvt.rn.f32.u32')(o[1] * o[1] * o[1])", "`u32(x)`"),
         ("bf16", "ptx('red.global.add.noftz.f16')(o, f16(1))", "Pointer[f16]"),
         ("f16", "ptx('red.global.add.f32')(o, 1.0)", "Pointer[f32]"),
         ("f32", "ptx('red.global.add.noftz.f16x2')(o, f16x2(1.0))", "Pointer[f16x2]"),
@@ -347,3 +348,20 @@ def test_an_instruction_does_not_mix_numbers_and_bits(element, statement, advice
     k = imported(f"@kernel\ndef k(o: Array[{element}]):\n    {statement}").k
     [found] = ptxtool.check(k)
     assert found.code == "K004" and advice in found.help
+
+
+def test_an_index_gives_no_sign_to_an_instructions_unsigned_bits(imported, where):
+    k = imported("""
+        @kernel
+        def k(o: Array[s64], slot: Array[u32], a: u8, n: s32):
+            i, packed = sreg("%tid.x"), 0
+            for _ in range(n):
+                packed = packed << 8 | a
+            o[0] = ptx("bfi.b32")(a & 15, slot[0], 0, 4)
+            o[1] = ptx("selp.b32")(i, slot[0], n < 0)
+            o[2] = ptx("atom.global.exch.b32")(slot, n)
+            o[3] = ptx("shfl.sync.idx.b32")(packed, 0, 31, 1) >> 24
+            o[4] = ptx("shfl.sync.idx.b32")(packed & 1, 0, 31, 1) - 5
+    """).k
+    k.launch(out := np.zeros(5, np.int64), np.uint32([0xF0000000]), 0xDA, 4, device=where)
+    assert out.tolist() == [0xF000000A, 0xF0000000, 0xF0000000, 0xDA, -5]
