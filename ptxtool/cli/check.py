@@ -20,7 +20,7 @@ from ptxtool.workspace import UsageError
 from ptxtool.workspace.check_baselines import CheckBaseline
 from ptxtool.workspace.config import Configs
 from ptxtool.workspace.discovery import find_files, is_excluded
-from ptxtool.workspace.inputs import LANGUAGES, Content, language_of, read_file
+from ptxtool.workspace.inputs import LANGUAGES, Content, language_of, named_language, read_file
 from ptxtool.workspace.selection import selectors
 from ptxtool.workspace.targets import release_named
 
@@ -133,6 +133,8 @@ def command(
     written = [name for result in results for name in result.written]
     for name in written:
         common.log(f"Wrote {name}")
+    if written:
+        common.log("note: a listing now holds its first module alone; name the others to `build`")
     failures = [*found.failures, *(each.failure for each in results if each.failure)]
     for failure in failures:
         common.log(f"error: {common.describe(failure)}")
@@ -156,6 +158,8 @@ def _check_saving(path: str, baseline: str | None, diff: bool, unnamed_stdin: bo
     """Raise `UsageError` for what cannot go with `--save-baseline`."""
     if path == "-":
         raise UsageError("`--save-baseline` needs a file, since its paths start at its folder")
+    if named_language(path):  # A fix may be about to write it.
+        raise UsageError(f"`{path}` is named as source code; a baseline is JSON")
     if baseline and os.path.realpath(baseline) != os.path.realpath(path):
         raise UsageError("`--save-baseline` records every finding, and takes no other `--baseline`")
     if diff:

@@ -119,7 +119,8 @@ BANNER = "Fatbin ptx code:\n================\narch = sm_80\n\n"
 def test_a_baseline_does_not_replace_a_module_that_the_fix_wrote(cli, lay, good):
     lay({"l.ptx": BANNER + good + BANNER + good.replace("saxpy", "second")})
     assert cli("check", "--fix", "l.ptx", "--save-baseline", "l.2.ptx").exit_code == 2
-    assert ".entry second" in Path("l.2.ptx").read_text()
+    assert ".entry second" in Path("l.ptx").read_text() and not Path("l.2.ptx").exists()
+    assert "name the others to `build`" in cli("check", "--fix", "l.ptx").stderr
 
 
 @pytest.mark.parametrize("command", [["fmt"], ["check", "--fix"]])
