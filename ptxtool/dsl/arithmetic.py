@@ -102,12 +102,8 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
         wide = _shift(code, symbol, _widened(code, left, working), right)
     else:
         wide = _operate(code, symbol, _widened(code, left, working), _widened(code, right, working))
-    if (
-        whole
-        and type.bits == 32
-        and not weak
-        and (symbol in ("min", "max") or (symbol == "//" and may_outgrow(left)))
-    ):
+    keeps = symbol in ("min", "max") or (symbol == "//" and may_outgrow(left))
+    if whole and keeps and type.bits == 32 and not weak:
         weak, grows, bounds = True, True, None  # The other's type says nothing of this result.
     if grows:
         wide = convert(code, wide, S64)

@@ -37,11 +37,10 @@ def result_like(
     integers = TYPES.get(f"s{bits.bits}"), TYPES.get(f"u{bits.bits}")
     if first.type in integers and isinstance(place, View) and place.element in integers:
         return place.element if spelling.startswith("atom.") else first.type
-    # As in arithmetic, what cannot be negative gives way to an unsigned value.
+    # As in arithmetic, what cannot be negative gives way. A shuffle's other sources are no data.
+    yields = _is_integer(first) and is_nonnegative(first) and not spelling.startswith("shfl.")
     unsigned = (x.type for x in sources if isinstance(x, TypedValue) and x.type == integers[1])
-    return (
-        next(unsigned, first.type) if _is_integer(first) and is_nonnegative(first) else first.type
-    )
+    return next(unsigned, first.type) if yields else first.type
 
 
 def shuffled(code: Code, source: object, result: object) -> object:

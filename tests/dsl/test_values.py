@@ -361,7 +361,7 @@ def test_an_index_gives_no_sign_to_an_instructions_unsigned_bits(imported, where
             o[1] = ptx("selp.b32")(i, slot[0], n < 0)
             o[2] = ptx("atom.global.exch.b32")(slot, n)
             o[3] = ptx("shfl.sync.idx.b32")(packed, 0, 31, 1) >> 24
-            o[4] = ptx("shfl.sync.idx.b32")(packed & 1, 0, 31, 1) - 5
+            o[4] = ptx("shfl.sync.idx.b32")(i, u32(0), 31, 1) - 5
     """).k
     k.launch(out := np.zeros(5, np.int64), np.uint32([0xF0000000]), 0xDA, 4, device=where)
     assert out.tolist() == [0xF000000A, 0xF0000000, 0xF0000000, 0xDA, -5]
