@@ -323,9 +323,10 @@ def unary(code: Code, symbol: str, value: TypedValue) -> TypedValue:
         unsigned = _is_unsigned(value) or (value.type == U64 and value.weak)
         return binary(code, "^", value, (1 << value.type.bits) - 1 if unsigned else -1)
     negated = binary(code, "-", 0, convert(code, value, S64) if value.type == U32 else value)
-    return (
-        negated if symbol == "-" else replace(binary(code, "max", value, negated), nonnegative=True)
-    )
+    if symbol == "-":
+        return negated
+    size = binary(code, "max", value, negated)
+    return replace(size, nonnegative=True, bounds=size.bounds and (0, size.bounds[1]))
 
 
 def first_decisive(code: Code, tests: Iterable[object], decisive: bool) -> TypedValue | bool:

@@ -57,6 +57,7 @@ CASES = [
         for kind in ("s32", "u32")
         for end in ("return max(t, b)", "return min(b, -t)", "return t if t > b else b")
     ),
+    ("abs(a) * b", "s8", -128, "u64", 2**50),
     ("int(a) * b", "s32", -(2**31), "s32", 2**31 - 1),
     ("int(a) * int(b) * 2**20", "u16", 65535, "s8", -128),
     *(

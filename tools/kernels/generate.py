@@ -15,6 +15,7 @@ TERMS = 4
 """How many elements each input has for a thread."""
 
 _WHOLE = [0, 1, 2, 3, 7, 16, 200, 255, 70000, -1, -3, -128, 2**31 - 1, -(2**31), 3 * 10**9, 2**40]
+_NARROW = ("s8", "s16", "u8", "u16")
 _REAL = [0.0, 0.5, 1.0, 1.5, -2.0, -0.25, 0.1, 1e10, 65536.0]
 _CHOICE = "({1} if {0} else {2})"
 _STEPS = {"add.s32": "+", "sub.s32": "-", "mul.lo.s32": "*", "xor.b32": "^", "and.b32": "&"}
@@ -28,6 +29,8 @@ class Term(NamedTuple):
     types: frozenset[str]
     """Those that a reader could take it to have. `float` is one that has been given no width."""
     literal: bool = False
+    narrow: bool = False
+    """Whether it is made only of literals and of integers of 8 or 16 bits, and so has no type."""
 
     @property
     def real(self) -> bool:
@@ -74,7 +77,8 @@ def _applied(form: str, types: Iterable[str], *parts: Term, meeting: bool = True
     converts = meeting and any(each[0] == "f" for each in types)
     python = form.format(*(f"held({x.python}, '{names}')" if converts else x.python for x in parts))
     kernel = form.format(*(each.kernel for each in parts))
-    return Term(kernel, f"held({python}, '{names}')", types, all(x.literal for x in parts))
+    literal, narrow = all(x.literal for x in parts), all(x.literal or x.narrow for x in parts)
+    return Term(kernel, f"held({python}, '{names}')", types, literal, narrow)
 
 
 class Writer:
@@ -123,7 +127,8 @@ class Writer:
         text, types = random.choice(leaves)
         if counter and random.random() < 0.15:
             return Term("j", "j", frozenset(["n32"]), True)
-        return Term(text, text, frozenset(types))
+        narrow = text.startswith("x") and self.inputs[which] in _NARROW
+        return Term(text, text, frozenset(types), narrow=narrow)
 
     def _term(self, depth: int, counter: bool = False) -> Term:
         """Any expression but a literal."""
@@ -157,6 +162,8 @@ class Writer:
         if symbol in ("/", "//", "%"):
             b = _applied("({} or 4)", b.types | _met("+", b.types, ["n32"]), b, meeting=False)
             types |= _met(symbol, a.types, b.types)
+        if symbol in ("&", "%", "//", "min") and all(x.literal or x.narrow for x in (a, b)):
+            types |= {each.replace("64", "32") for each in types if each[0] in "sn"}  # It shrinks.
         form = f"{symbol}({{}}, {{}})" if symbol[0] == "m" else f"({{}} {symbol} {{}})"
         found = _applied(form, types, a, b)
         if symbol == "//" and real:  # Python itself rounds a huge quotient twice.
@@ -185,7 +192,9 @@ class Writer:
         types = _promoted(name) | (a.types & {"none"})
         if any(each[0] in "nu" for each in a.types):  # It may still be known not to be negative.
             types |= {each.replace("s", "n") for each in types}
-        return Term(f"{name}({a.kernel})", f"held({inner}, '{name}')", types)
+        return Term(
+            f"{name}({a.kernel})", f"held({inner}, '{name}')", types, narrow=name in _NARROW
+        )
 
     def _unary(self, a: Term) -> Term:
         random = self.random
