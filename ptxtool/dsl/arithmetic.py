@@ -178,7 +178,9 @@ def _meeting(
     """Weak integers are worked out in a type that holds the result too."""
     overflows = bounds is None and all(map(bounds_of, operands))
     type = integer_type([*operands, *(bounds or ())], symbol, 64 if overflows else 32)
-    if type is None:
+    # Such a difference may be negative or above 2**63, and no type says which way it is to wrap.
+    either_way = symbol == "-" and type == U64 and bounds is None and all(map(is_weak, operands))
+    if type is None or either_way:
         given = " and ".join(map(describe, operands))
         advice = "convert one of them, with `s64(...)` or `u64(...)`"
         raise code.refuse(rules.KERNEL_TYPE, f"no type holds both {given}, for `{symbol}`", advice)
@@ -319,9 +321,11 @@ def unary(code: Code, symbol: str, value: TypedValue) -> TypedValue:
         return value if symbol == "+" else on_float(code, "neg" if symbol == "-" else "abs", value)
     if symbol == "+" or (symbol == "abs" and value.type.kind is not Kind.SIGNED):
         return value if value.type.bits >= 32 else binary(code, "+", value, 0)
+    if value.type == U64 and value.weak:  # The result is not positive, and no type was asked for.
+        bounds = value.bounds if value.bounds and fits(value.bounds[1], S64, exactly=True) else None
+        value = replace(convert(code, value, S64), nonnegative=False, weak=True, bounds=bounds)
     if symbol == "~":
-        unsigned = _is_unsigned(value) or (value.type == U64 and value.weak)
-        return binary(code, "^", value, (1 << value.type.bits) - 1 if unsigned else -1)
+        return binary(code, "^", value, (1 << value.type.bits) - 1 if _is_unsigned(value) else -1)
     negated = binary(code, "-", 0, convert(code, value, S64) if value.type == U32 else value)
     if symbol == "-":
         return negated

@@ -29,6 +29,7 @@ CASES = [
     ("y = x << 1", "kernel-type", "x << 1", "`<<`"),
     ("y = n + 2**64", "kernel-type", "n + 2**64", "no type holds both"),
     ("y = u64(n) % n", "kernel-type", "u64(n) % n", "no type holds both `u64` and `s32`"),
+    ("y = u16(n) ** 4 - 9", "kernel-type", "u16(n) ** 4 - 9", "no type holds both"),
     ("m[0, 0] = 2**40", "kernel-type", "m[0, 0]", "does not fit"),
     ("m[0, 0] = 1.5", "kernel-type", "m[0, 0]", "does not fit"),
     ("y = ~(n > 0)", "kernel-type", "~(n > 0)", "`pred`"),
