@@ -279,6 +279,7 @@ def test_ctrl_c_during_start_up_gives_no_traceback():
             if event == "import" and arguments[0] == "click":
                 os.kill(os.getpid(), signal.SIGINT)
         sys.addaudithook(interrupt)
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         from ptxtool.__main__ import main
         main()
     """
