@@ -10,7 +10,7 @@ from ptxtool.dsl import pairs, rules
 from ptxtool.dsl.code import Code, Refusal
 from ptxtool.dsl.constants import OPERATORS, fold
 from ptxtool.dsl.conversions import constant, convert, instruction, select, working_type
-from ptxtool.dsl.division import divide_floats, divide_integers
+from ptxtool.dsl.division import divide_across_signs, divide_floats, divide_integers
 from ptxtool.dsl.promotion import (
     bounds_of,
     fits,
@@ -26,7 +26,9 @@ from ptxtool.dsl.promotion import (
     is_real,
     is_weak,
     may_outgrow,
+    may_reach_top_bit,
     promoted,
+    stays_weak,
 )
 from ptxtool.dsl.values import F32, F64, PRED, S32, S64, U32, U64, TypedValue, describe
 from ptxtool.ir import TYPES, Integer, Kind, Name, Not, Type
@@ -35,6 +37,7 @@ _TESTS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _BITWISE = {"&": "and", "|": "or", "^": "xor"}
 _PLAIN = {"+": "add", "-": "sub", "*": "mul", "min": "min", "max": "max"}
 _ON_BITS = (*_BITWISE, "<<", ">>", "~")
+_BY_SIZE = ("//", "%", "min", "max")
 _ZEROS = (0, Integer(0))
 
 
@@ -89,17 +92,19 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
     """A shift has the type of what is shifted. What is weak is worked out with no wrapping."""
     shifts, bounds = symbol in ("<<", ">>"), _bounds(symbol, left, right)
     deciding = [left] if shifts else [left, right]
-    type, weak = _meeting(code, symbol, deciding, bounds), all(map(is_weak, deciding))
+    type, weak = _meeting(code, symbol, deciding, bounds), stays_weak(deciding)
     if symbol == "&" and type.bits == 64 and (_masks(left, right) or _masks(right, left)):
         type, weak, bounds = U32, True, (0, 2**32 - 1)
     grows = weak and type == S32 and (bounds is None or any(map(may_outgrow, deciding)))
     # A sum may be cut before or after, but a quotient or a choice needs all of its operands.
-    whole = symbol in ("//", "%", "min", "max") and any(map(may_outgrow, deciding))
+    whole = symbol in _BY_SIZE and any(map(may_outgrow, deciding))
     working = S64 if grows or (whole and type.bits == 32) else type
-    if symbol in (">>", "//", "%") and working == S64 and _has_no_sign(deciding):
+    if symbol in (">>", *_BY_SIZE) and working == S64 and _has_no_sign(deciding):
         working = U64
     if shifts:
         wide = _shift(code, symbol, _widened(code, left, working), right)
+    elif symbol in _BY_SIZE and working == S64 and any(map(may_reach_top_bit, deciding)):
+        wide = _across_signs(code, symbol, left, right)
     else:
         wide = _operate(code, symbol, _widened(code, left, working), _widened(code, right, working))
     keeps = symbol in ("min", "max") or (symbol == "//" and may_outgrow(left))
@@ -120,6 +125,15 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
     return TypedValue(type, operand, nonnegative, weak, bounds, from_bits, exact, flags)
 
 
+def _across_signs(code: Code, symbol: str, left: object, right: object) -> TypedValue:
+    """A quotient, remainder or extreme of two values: one may be negative, and one above 2**63."""
+    a, b = (convert(code, x, U64 if may_reach_top_bit(x) else S64) for x in (left, right))
+    if symbol in ("//", "%"):
+        return divide_across_signs(code, symbol, a, b)
+    second = _compare(code, "<" if symbol == "min" else ">", right, left)
+    return select(code, second, convert(code, b, S64), convert(code, a, S64))
+
+
 def _masks(mask: object, value: object) -> bool:
     """Whether it is a weak mask, such as `(1 << n) - 1`, for 32 bits that have no sign."""
     narrow = isinstance(value, TypedValue) and value.type.bits == 32 and _is_unsigned(value)
@@ -127,8 +141,9 @@ def _masks(mask: object, value: object) -> bool:
 
 
 def _has_no_sign(values: Sequence[object]) -> bool:
-    """Whether they are weak and not negative, so that a product may have reached the top bit."""
-    return all(is_weak(each) and is_nonnegative(each) for each in values)
+    """Whether none is negative, and no signed type has a say in what their top bit means."""
+    weak = all(map(is_weak, values)) or any(map(may_reach_top_bit, values))
+    return weak and all(map(is_nonnegative, values))
 
 
 def _is_unsigned(value: object) -> bool:
@@ -178,9 +193,11 @@ def _meeting(
     """Weak integers are worked out in a type that holds the result too."""
     overflows = bounds is None and all(map(bounds_of, operands))
     type = integer_type([*operands, *(bounds or ())], symbol, 64 if overflows else 32)
-    # Such a difference may be negative or above 2**63, and no type says which way it is to wrap.
-    either_way = symbol == "-" and type == U64 and bounds is None and all(map(is_weak, operands))
-    if type is None or either_way:
+    if symbol == "-" and type == U64 and bounds is None and stays_weak(operands):
+        message = "this difference may be negative or above 2**63, and no type holds both"
+        advice = "convert its operands, with `s64(...)` or `u64(...)`"
+        raise code.refuse(rules.KERNEL_TYPE, message, advice)
+    if type is None:
         given = " and ".join(map(describe, operands))
         advice = "convert one of them, with `s64(...)` or `u64(...)`"
         raise code.refuse(rules.KERNEL_TYPE, f"no type holds both {given}, for `{symbol}`", advice)
@@ -213,12 +230,10 @@ def _compare(code: Code, symbol: str, left: object, right: object) -> TypedValue
     """Integers are compared exactly, whatever their types. Untyped bits take the other's sign."""
     if symbol in ("==", "!="):
         left, right = _signed_like(code, left, right), _signed_like(code, right, left)
-    if type := integer_type(
-        [left, right], least=64 if any(map(may_outgrow, (left, right))) else 32
-    ):
-        type = U64 if type == S64 and _has_no_sign([left, right]) else type
+    sides = [convert(code, x, U64) if may_reach_top_bit(x) else x for x in (left, right)]
+    left, right = sides
+    if type := integer_type(sides, least=64 if any(map(may_outgrow, sides)) else 32):
         return _operate(code, symbol, _widened(code, left, type), _widened(code, right, type))
-    sides = left, right
     if not isinstance(left, TypedValue) or not isinstance(right, TypedValue):
         beyond = OPERATORS[symbol](*(0 if isinstance(x, TypedValue) else x for x in sides))
         return constant(code, beyond, PRED)
@@ -319,7 +334,8 @@ def unary(code: Code, symbol: str, value: TypedValue) -> TypedValue:
         raise code.refuse(rules.KERNEL_TYPE, message, advice)
     if is_float(value.type):
         return value if symbol == "+" else on_float(code, "neg" if symbol == "-" else "abs", value)
-    if symbol == "+" or (symbol == "abs" and value.type.kind is not Kind.SIGNED):
+    unsigned = value.type.kind is not Kind.SIGNED or may_reach_top_bit(value)
+    if symbol == "+" or (symbol == "abs" and unsigned):
         return value if value.type.bits >= 32 else binary(code, "+", value, 0)
     if value.type == U64 and value.weak:  # The result is not positive, and no type was asked for.
         bounds = value.bounds if value.bounds and fits(value.bounds[1], S64, exactly=True) else None

@@ -8,7 +8,15 @@ from ptxtool.dsl import rules
 from ptxtool.dsl.arithmetic import binary, combine
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.conversions import constant, convert, instruction, select
-from ptxtool.dsl.promotion import bounds_of, fits, integer_type, is_nonnegative, is_weak
+from ptxtool.dsl.promotion import (
+    bounds_of,
+    fits,
+    integer_type,
+    is_nonnegative,
+    is_weak,
+    may_outgrow,
+    may_reach_top_bit,
+)
 from ptxtool.dsl.values import PRED, S32, S64, U32, U64, Range, TypedValue, describe
 from ptxtool.ir import Name, Type
 
@@ -47,6 +55,11 @@ class Counter:
             bounds = (min(items), max(items)) if items else None
             self._item = replace(self._item, weak=True, bounds=bounds)
 
+        self._outgrows = type.bits == 32 and any(map(may_outgrow, ends))
+        if any(map(may_reach_top_bit, ends)) and all(map(is_nonnegative, ends)):
+            type = U64
+        elif self._outgrows:
+            type = S64
         limit: object = stop
         self._clamps = False
         if isinstance(step, int) and _cannot_wrap(type, first, last, step):
@@ -64,7 +77,9 @@ class Counter:
 
     def item(self, count: object) -> TypedValue:
         """What the loop's variable is given."""
-        return replace(self._item, operand=convert(self.code, count, self._item.type).operand)
+        exact = convert(self.code, count, S64) if self._outgrows and self._item.weak else None
+        operand = convert(self.code, count, self._item.type).operand
+        return replace(self._item, operand=operand, exact=exact)
 
     def goes_on(self, count: object) -> TypedValue:
         """Whether the count is one of the items."""

@@ -1,4 +1,4 @@
-"""Python's `//` and `%`, which round the quotient down, on two values of one type."""
+"""Python's `//` and `%`, which round the quotient down, on two values of one width."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import sys
 from functools import partial
 
 from ptxtool.dsl.code import Code
-from ptxtool.dsl.conversions import constant, instruction, select
-from ptxtool.dsl.values import PRED, TypedValue
+from ptxtool.dsl.conversions import constant, convert, instruction, select
+from ptxtool.dsl.values import PRED, S64, U64, TypedValue
 from ptxtool.ir import Integer, Kind, Name, Not
 
 _LARGEST = {32: (2 - 2.0**-23) * 2.0**127, 64: sys.float_info.max}
@@ -38,6 +38,20 @@ def divide_integers(code: Code, symbol: str, a: TypedValue, b: TypedValue) -> Ty
         return select(code, overshot, instruction(code, "add", remainder, b), remainder)
     lower = instruction(code, "sub", quotient, constant(code, 1, type))
     return select(code, overshot, lower, quotient)
+
+
+def divide_across_signs(code: Code, symbol: str, a: TypedValue, b: TypedValue) -> TypedValue:
+    """An `s64` and a `u64`, in either order. No type holds both, but `u64` holds their sizes."""
+    apply = partial(instruction, code)
+    opposed = _test(code, "lt", a if a.type == S64 else b)
+    sizes = [convert(code, apply("abs", x), U64) if x.type == S64 else x for x in (a, b)]
+    size = convert(code, apply("div", *sizes), S64)
+    inexact = _test(code, "ne", apply("rem", *sizes))
+    negative = select(code, inexact, code.compute("not.b64", S64, size), apply("neg", size))
+    quotient = select(code, opposed, negative, size)
+    if symbol == "//":
+        return quotient
+    return apply("sub", convert(code, a, S64), apply("mul.lo", quotient, convert(code, b, S64)))
 
 
 def divide_floats(code: Code, symbol: str, a: TypedValue, b: TypedValue) -> TypedValue:

@@ -18,11 +18,11 @@ from ptxtool.dsl.promotion import (
     is_float,
     is_from_bits,
     is_nonnegative,
-    is_weak,
     is_whole,
     joined_type,
     may_outgrow,
     promoted,
+    stays_weak,
 )
 from ptxtool.dsl.values import (
     F64,
@@ -143,7 +143,7 @@ def _number(values: Sequence[object], changing: bool) -> TypedValue | None:
     return replace(
         number,
         nonnegative=all(map(is_nonnegative, values)),
-        weak=all(map(is_weak, values)) or (outgrows and not changing),
+        weak=stays_weak(values) or (outgrows and not changing),
         bounds=(min(ends), max(ends)) if len(ends) == 2 * len(values) and not changing else None,
         from_bits=any(map(is_from_bits, values)),
         flags=any(map(is_flags, values)),

@@ -30,6 +30,8 @@ from ptxtool.dsl.promotion import (
     is_nonnegative,
     is_real,
     is_weak,
+    may_outgrow,
+    may_reach_top_bit,
     promoted,
 )
 from ptxtool.dsl.sequences import items_of
@@ -238,21 +240,32 @@ def _repeat(
 def _integers(code: Code, name: str, values: Sequence[object]) -> Type:
     if any(map(is_real, values)) or not (type := integer_type(values)):
         raise mismatch(code, f"math.{name}", *values)
-    return S64 if all(is_weak(promoted(each)) for each in values) else type
+    weak = all(is_weak(promoted(each)) for each in values)
+    return S64 if weak or (type.bits == 32 and any(map(may_outgrow, values))) else type
+
+
+def _sizes(code: Code, name: str, values: Sequence[object]) -> list[TypedValue]:
+    """The `abs` of some integers, in the type in which they meet."""
+    type, weak = _integers(code, name, values), any(map(may_reach_top_bit, values))
+
+    def size(value: object) -> TypedValue:
+        met = convert(code, value, type)
+        return met if may_reach_top_bit(value) else unary(code, "abs", met)
+
+    return [replace(size(each), nonnegative=True, weak=weak) for each in values]
 
 
 def _gcd(code: Code, *values: object) -> TypedValue:
-    type = _integers(code, "gcd", values)
-
     def euclid(a: TypedValue, b: TypedValue) -> Sequence[TypedValue]:
         return b, instruction(code, "rem", a, b)
 
     def both(a: TypedValue, b: TypedValue) -> TypedValue:
         return _repeat(code, (a, b), euclid)
 
-    unsigned = U64 if type.bits == 64 else U32
-    sizes = [convert(code, unary(code, "abs", convert(code, x, type)), unsigned) for x in values]
-    return replace(convert(code, reduce(both, sizes), type), nonnegative=True)
+    sizes = _sizes(code, "gcd", values)
+    type, weak = sizes[0].type, sizes[0].weak
+    unsigned = [convert(code, each, U64 if type.bits == 64 else U32) for each in sizes]
+    return replace(convert(code, reduce(both, unsigned), type), nonnegative=True, weak=weak)
 
 
 def _lcm(code: Code, *values: object) -> TypedValue:
@@ -260,8 +273,7 @@ def _lcm(code: Code, *values: object) -> TypedValue:
         part = binary(code, "//", a, binary(code, "max", _gcd(code, a, b), 1))
         return binary(code, "*", part, b)
 
-    type = _integers(code, "lcm", values)
-    return unary(code, "abs", reduce(both, (convert(code, each, type) for each in values)))
+    return reduce(both, _sizes(code, "lcm", values))
 
 
 def _isqrt(code: Code, value: TypedValue) -> TypedValue:

@@ -14,7 +14,7 @@ from ptxtool.dsl.code import Code
 from ptxtool.dsl.constants import evaluate, limited
 from ptxtool.dsl.conversions import constant, convert, select
 from ptxtool.dsl.language import Scalar
-from ptxtool.dsl.promotion import is_arithmetic, is_bits, is_real
+from ptxtool.dsl.promotion import is_arithmetic, is_bits, is_real, may_reach_top_bit
 from ptxtool.dsl.sequences import items_of
 from ptxtool.dsl.values import (
     F64,
@@ -73,6 +73,7 @@ def _field(code: Code, value: TypedValue, spec: str) -> Field:
     if letter in tuple("xXo") and not value.weak and value.type != PRED:
         value = convert(code, value, TYPES[f"u{value.type.bits}"])
     signed = letter in ("", "d") and (value.type.kind is Kind.SIGNED or value.type.bits < 64)
+    signed = signed and not may_reach_top_bit(value)
     letter = letter.strip("d") or ("d" if signed else "u")
     return Field(start + letter, convert(code, value, S64 if signed else U64))
 

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import IntFlag
 
-from ptxtool.dsl.values import F32, F64, PRED, U64, Literal, TypedValue
+from ptxtool.dsl.values import F32, F64, PRED, S64, U64, Literal, TypedValue
 from ptxtool.ir import TYPES, Integer, Kind, Real, Type
 
 _FLOATS = ("f16", "bf16", "f32", "f64")
@@ -77,6 +77,22 @@ def may_outgrow(value: object) -> bool:
     return (
         isinstance(value, TypedValue) and value.weak and is_whole(value.type) and bool(value.exact)
     )
+
+
+def may_reach_top_bit(value: object) -> bool:
+    """Whether it is a weak integer whose 64 bits are to be read with no sign, such as `1 << n`."""
+    if not (isinstance(value, TypedValue) and value.weak and is_nonnegative(value)):
+        return False
+    if value.bounds:
+        return not fits(value.bounds[1], S64, exactly=True)
+    return value.type.bits == 64 or may_outgrow(value)
+
+
+def stays_weak(values: Sequence[object]) -> bool:
+    """Whether integers meet with no type. One of 32 bits has none to give to all 64 bits."""
+    typed = [each for each in values if isinstance(each, TypedValue) and not is_weak(each)]
+    wide = any(may_reach_top_bit(each) and not may_outgrow(each) for each in values)
+    return not typed or (wide and all(each.type.bits < 64 for each in typed))
 
 
 def bounds_of(value: object) -> tuple[int, int] | None:

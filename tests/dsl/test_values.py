@@ -154,6 +154,41 @@ def test_an_expression_gives_pythons_value(text, first, a, second, b, imported, 
     np.testing.assert_array_equal([*direct, *lowered], float(module.f(a, b)))
 
 
+@pytest.mark.parametrize("other", ["u32", "s32", "s64", "u8", "s8"])
+@pytest.mark.parametrize(
+    "start",
+    [
+        "w = 1 << n",
+        "w = 0\n    for j in range(n + 1):\n        w = w * 2 + (j % 5 == 0)",
+        "w = 0\n    for j in range((n + 1) // 8):\n        w = w << 8 | 200",
+    ],
+    ids=["shift", "doubled", "packed"],
+)
+def test_an_untyped_value_may_need_all_64_bits(start, other, imported, where):
+    texts = ["w < x", "x >= w", "w == x", "min(w, x)", "min(x, w)", "w % x", "x // w", "w // x"]
+    texts += ["w % -7", "w // -7", "-7 % w", "min(w, 1000)", "max(w, -1)", "w < -1", "abs(w)"]
+    texts += ["math.gcd(w, x)", "math.lcm(w, -1)", "last(w, w + 3)", "last(w + 3, w)"]
+    texts += ["max(w, x)"] * (other != "s64") + ["w if n else x"] * (other[0] == "u")
+    module = imported(
+        "import math\n@device\ndef last(a, b):\n    found = 0\n    for i in range(a, b):\n"
+        "        found = i\n    return found\n"
+        f"@device\ndef f(n, x):\n    {start}\n    return {', '.join(texts)}\n"
+        "@kernel\n"
+        f"def k(bits: Array[u64, 2], real: Array[f64, 2], ns: Array[s32], xs: Array[{other}]):\n"
+        "    t = sreg('%tid.x')\n    for i, each in enumerate(f(ns[t], xs[t])):\n"
+        "        bits[t, i], real[t, i] = each, each"
+    )
+    random, limits = Random(other), np.iinfo(dtype_of(other))
+    ns = [63, 63, 39, 15] * 8
+    xs = [limits.min or 2, limits.max, *(random.randint(limits.min, limits.max) for _ in ns[2:])]
+    xs = [x if abs(x) > 1 else 2 for x in xs]
+    expected = np.array([module.f(n, x) for n, x in zip(ns, xs, strict=True)], object)
+    bits, real = np.zeros(expected.shape, np.uint64), np.zeros(expected.shape)
+    module.k.launch(bits, real, np.int32(ns), np.array(xs, dtype_of(other)), block=32, device=where)
+    assert bits.tolist() == (expected % 2**64).tolist()
+    assert real.tolist() == expected.astype(float).tolist()
+
+
 @pytest.mark.parametrize(
     "head",
     ["(*t) -> tuple[u64, int]", "(*t) -> tuple[u64, ...]", "(*t) -> (u64, u64)", "(*t: u64)"],
