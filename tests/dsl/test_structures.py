@@ -115,6 +115,11 @@ def test_print(launched, capfd, where):
     )
 
 
+def test_print_of_an_untyped_value_with_its_top_bit(launched, capfd):
+    launched("print(1 << n + 59, -(1 << n + 59))")
+    assert capfd.readouterr().out == f"{2**63} {-(2**63)}\n"
+
+
 def test_print_and_assert_reach_the_driver(imported):
     module = imported('@kernel\ndef k(n: s32):\n    assert n, f"{n}?"\n    print(n)')
     assert "__assertfail" in module.k.ptx() and "vprintf" in module.k.ptx()

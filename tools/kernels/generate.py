@@ -158,7 +158,7 @@ class Writer:
             a, b = (x if x.literal else self._cast("s64", x) for x in (a, b))
             types = _met(symbol, a.types, b.types)
         if symbol in ("<<", ">>"):
-            return _applied(f"({{}} {symbol} ({{}} & 31))", a.types, a, b)
+            return _applied(f"({{}} {symbol} ({{}} & 31))", a.types | (b.types & {"none"}), a, b)
         if symbol in ("/", "//", "%"):
             b = _applied("({} or 4)", b.types | _met("+", b.types, ["n32"]), b, meeting=False)
             types |= _met(symbol, a.types, b.types)
