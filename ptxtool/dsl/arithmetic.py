@@ -85,7 +85,16 @@ def binary(code: Code, symbol: str, left: object, right: object) -> TypedValue:
         return _compare(code, symbol, left, right)
     if symbol == "%" and right == 2**64:
         return convert(code, left, U64)
+    if symbol == "&":
+        left, right = _as_mask(left, right), _as_mask(right, left)
     return _on_integers(code, symbol, promoted(left), promoted(right))
+
+
+def _as_mask(mask: object, value: object) -> object:
+    """A literal such as `~0x8080808080808080` has no type, but only its low 64 bits are used."""
+    if isinstance(mask, int) and not fits(mask, U64) and is_nonnegative(value):
+        return mask % 2**64
+    return mask
 
 
 def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedValue:
@@ -108,6 +117,7 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
     else:
         wide = _operate(code, symbol, _widened(code, left, working), _widened(code, right, working))
     keeps = symbol in ("min", "max") or (symbol == "//" and may_outgrow(left))
+    keeps = keeps or (symbol == "%" and may_outgrow(right) and not is_nonnegative(left))
     if whole and keeps and type.bits == 32 and not weak:
         weak, grows, bounds = True, True, None  # The other's type says nothing of this result.
     if grows:
@@ -291,7 +301,7 @@ def _shift(code: Code, symbol: str, left: TypedValue, right: object) -> TypedVal
         if right < 0:
             raise code.refuse(rules.CONSTANT_FAILURE, "a shift cannot be by a negative amount")
         right = min(right, type.bits)
-    elif isinstance(right, TypedValue) and right.type.bits == 64:
+    elif isinstance(right, TypedValue) and (right.type.bits == 64 or may_outgrow(right)):
         right = binary(code, "min", convert(code, right, U64), type.bits)
     spelling = f"shl.b{type.bits}" if symbol == "<<" else f"shr.{type.name}"
     return code.compute(spelling, type, left, convert(code, right, U32))

@@ -253,8 +253,8 @@ def _enumerate(call: BuiltinCall) -> object:
 
 def _reversed(call: BuiltinCall) -> object:
     (items,) = call.positional(1, 1)
-    if isinstance(items, Range) and (found := backwards(call.code, items)):
-        return found
+    if isinstance(items, Range):
+        return backwards(call.code, items)
     if isinstance(items, View) and items.shape:
         return Lazy(iterate(call.code, views.part_of(call.code, items, [slice(None, None, -1)])))
     if isinstance(items, ListValue):

@@ -46,9 +46,8 @@ class Counter:
         first, last = bounds_of(start), bounds_of(stop)
         falls = isinstance(step, int) and step < 0
         nonnegative = is_nonnegative(start) and is_nonnegative(step)
-        self._item = TypedValue(
-            type, Name(""), nonnegative or (falls and (is_nonnegative(stop) or stop == -1))
-        )
+        to_zero = is_nonnegative(stop) or (stop == -1 and not over.offset)
+        self._item = TypedValue(type, Name(""), nonnegative or (falls and to_zero))
         if all(map(is_weak, (start, stop, step))):
             known = over.known
             items = (known[0], known[-1]) if known else (*first, *last) if first and last else ()
@@ -77,6 +76,9 @@ class Counter:
 
     def item(self, count: object) -> TypedValue:
         """What the loop's variable is given."""
+        if offset := self.over.offset:
+            assert isinstance(count, TypedValue)
+            count = instruction(self.code, "add", count, constant(self.code, offset, count.type))
         exact = convert(self.code, count, S64) if self._outgrows and self._item.weak else None
         operand = convert(self.code, count, self._item.type).operand
         return replace(self._item, operand=operand, exact=exact)
@@ -106,17 +108,16 @@ class Counter:
         return select(code, wrapped, self._stop, after)
 
 
-def backwards(code: Code, over: Range) -> Range | None:
-    """`reversed(over)`, if that is a range too."""
+def backwards(code: Code, over: Range) -> Range:
+    """`reversed(over)`"""
     if over.known is not None:
         items = over.known[::-1]
         return Range(items.start, items.stop, items.step, once=True)
     if over.step != 1:
-        return None
-    ends = []
-    for each in (over.stop, over.start):  # One below an unsigned zero needs a sign.
-        signed = convert(code, each, S64) if integer_type([each]) in (U32, U64) else each
-        ends.append(combine(code, "-", signed, 1))
-    last, before = ends
-    assert isinstance(last, int | TypedValue) and isinstance(before, int | TypedValue)
-    return Range(last, before, -1, once=True)
+        message = "`reversed` takes a range with run-time bounds only if its step is 1"
+        raise code.refuse(rules.NOT_CONSTANT, message, "count down, with a negative step")
+    start, stop = (
+        convert(code, each, S64) if integer_type([each]) == U32 else each
+        for each in (over.stop, over.start)
+    )
+    return Range(start, stop, -1, once=True, offset=-1)

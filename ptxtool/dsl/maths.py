@@ -238,8 +238,11 @@ def _repeat(
 
 
 def _integers(code: Code, name: str, values: Sequence[object]) -> Type:
-    if any(map(is_real, values)) or not (type := integer_type(values)):
+    if any(map(is_real, values)):
         raise mismatch(code, f"math.{name}", *values)
+    if not (type := integer_type(values)):
+        advice = "convert them to one type, with `s64(...)` or `u64(...)`"
+        raise mismatch(code, f"math.{name}", *values, help=advice)
     weak = all(is_weak(promoted(each)) for each in values)
     return S64 if weak or (type.bits == 32 and any(map(may_outgrow, values))) else type
 
@@ -434,7 +437,8 @@ def _integer_power(code: Code, base: object, exponent: TypedValue) -> TypedValue
         return result, binary(code, "*", factor, factor), binary(code, ">>", rest, 1)
 
     start = constant(code, 1, type), convert(code, base, type), convert(code, exponent, U64)
-    return replace(_repeat(code, start, square), nonnegative=is_nonnegative(base))
+    weak = is_weak(promoted(base))
+    return replace(_repeat(code, start, square), nonnegative=is_nonnegative(base), weak=weak)
 
 
 def power(code: Code, base: object, exponent: object) -> object:

@@ -139,6 +139,8 @@ class Range:
     step: int | TypedValue
     once: bool = False
     """It is from `reversed`, so Python would use it up."""
+    offset: int = 0
+    """What is added to each item. A reversed range counts down from its stop, which is no item."""
 
     @property
     def known(self) -> range | None:

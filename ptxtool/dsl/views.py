@@ -11,8 +11,8 @@ from ptxtool.dsl.arithmetic import combine, combine_all
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.constants import integer
 from ptxtool.dsl.conversions import convert
-from ptxtool.dsl.promotion import is_whole, may_outgrow
-from ptxtool.dsl.values import S32, S64, TypedValue, View, describe, expectation
+from ptxtool.dsl.promotion import is_whole, may_outgrow, may_reach_top_bit
+from ptxtool.dsl.values import S32, S64, U64, TypedValue, View, describe, expectation
 from ptxtool.ir import Type
 
 Side: TypeAlias = int | TypedValue
@@ -55,6 +55,8 @@ def _cut(code: Code, cut: slice, side: Side | None) -> tuple[Side, Side, int]:
         if given is None:
             return ends[default]
         low, high = ends if step > 0 else ends[::-1]
+        if isinstance(given, TypedValue) and (given.type == U64 or may_reach_top_bit(given)):
+            given = combine(code, "min", given, 2**63 - 1)
         position = memory.from_end(code, _side(code, given), side)
         return _work(code, "min", _work(code, "max", position, low), high)
 

@@ -30,6 +30,7 @@ CASES = [
     ("y = n + 2**64", "kernel-type", "n + 2**64", "no type holds both"),
     ("y = u64(n) % n", "kernel-type", "u64(n) % n", "no type holds both `u64` and `s32`"),
     ("y = u16(n) ** 4 - 9", "kernel-type", "u16(n) ** 4 - 9", "negative or above 2**63"),
+    ("reversed(range(0, n, 2))", "not-constant", "reversed(range(0, n, 2))", "step is 1"),
     ("m[0, 0] = 2**40", "kernel-type", "m[0, 0]", "does not fit"),
     ("m[0, 0] = 1.5", "kernel-type", "m[0, 0]", "does not fit"),
     ("y = ~(n > 0)", "kernel-type", "~(n > 0)", "`pred`"),

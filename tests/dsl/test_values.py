@@ -136,6 +136,30 @@ CASES = [
     ("n = 0\nfor i in range(a, b, 4):\n    n += 1\nreturn n", "u64", 2**64 - 6, "u64", 2**64 - 1),
     ("n = 0\nfor i in range(a, -1, b):\n    n += i\nreturn n", "u32", 9, "s8", -2),
     ("n = 0\nfor i in reversed(range(a)):\n    n = n * 4 + i\nreturn n", "u32", 4, "s8", 0),
+    *(
+        ("n = 0\nfor i in reversed(range(a, b)):\n    n = n * 9 + i % 7 + 1\nreturn n", x, a, x, b)
+        for x, a, b in [
+            ("u64", 2**63 - 1, 2**63 + 2),
+            ("u64", 2**64 - 4, 5),
+            ("s32", 0, -(2**31)),
+            ("s64", -(2**63), 3 - 2**63),
+            ("u32", 0, 3),
+        ]
+    ),
+    ("n = 0\nfor i in reversed(range(-1, a)):\n    n = i / 2\nreturn n", "s8", 3, "s8", 0),
+    *(
+        (text, "u8", 19, "u8", 255)
+        for text in ("10**a > 0", "10**a // 10", "b * 256 ** (b & 7) > 0")
+    ),
+    *(
+        (f"s = 1\nfor j in range(40):\n    s *= 2\n{end}", "s32", -1, "u32", 7)
+        for end in (
+            "return a % s",
+            "return b >> s",
+            "n = 0\nfor i in range(s - 2, s):\n    n = i\nreturn n",
+        )
+    ),
+    ("a & ~0x8080808080808080", "u64", 2**64 - 1, "s8", 0),
     ("n = a\nfor i in (n + j for j in range(3)):\n    n = i\nreturn n", "s32", 4, "s8", 0),
 ]
 
@@ -231,6 +255,18 @@ def test_any_other_negative_index_is_a_fault(imported, place):
     with pytest.raises(ptxtool.PtxError, match=r"R002.* the index -1") as caught:
         module.k.launch(np.zeros((2, 2), np.int32), -1, device="cpu")
     assert "made of literals" in caught.value.diagnostics[0].help
+
+
+@pytest.mark.parametrize("bound", ["q", "q | q - 1", "1 << n"])
+def test_a_slice_bound_above_2_to_the_63_is_beyond_the_end(imported, bound):
+    module = imported(f"""
+        @kernel
+        def k(x: Array[s64], q: u64, n: s32):
+            x[0], x[1] = len(x[:{bound}]), len(x[{bound}:])
+    """)
+    x = np.ones(4, np.int64)
+    module.k.launch(x, 2**63, 63, device="cpu")
+    assert x[:2].tolist() == [4, 0]
 
 
 def test_any_and_all_stop_at_the_decisive_item(imported):
