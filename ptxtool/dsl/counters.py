@@ -13,9 +13,10 @@ from ptxtool.dsl.promotion import (
     fits,
     integer_type,
     is_nonnegative,
-    is_weak,
     may_outgrow,
     may_reach_top_bit,
+    promoted,
+    stays_weak,
 )
 from ptxtool.dsl.values import PRED, S32, S64, U32, U64, Range, TypedValue, describe
 from ptxtool.ir import Name, Type
@@ -36,7 +37,7 @@ class Counter:
 
     def __init__(self, code: Code, over: Range) -> None:
         self.code, self.over = code, over
-        start, stop, step = over.start, over.stop, over.step
+        start, stop, step = map(promoted, (over.start, over.stop, over.step))
         ends = [start, stop] if isinstance(step, int) else [start, stop, step]
         type = integer_type(ends)
         if type is None or (isinstance(step, int) and not fits(step, S64, exactly=True)):
@@ -48,7 +49,7 @@ class Counter:
         nonnegative = is_nonnegative(start) and is_nonnegative(step)
         to_zero = is_nonnegative(stop) or (stop == -1 and not over.offset)
         self._item = TypedValue(type, Name(""), nonnegative or (falls and to_zero))
-        if all(map(is_weak, (start, stop, step))):
+        if stays_weak(ends):
             known = over.known
             items = (known[0], known[-1]) if known else (*first, *last) if first and last else ()
             bounds = (min(items), max(items)) if items else None
@@ -116,8 +117,7 @@ def backwards(code: Code, over: Range) -> Range:
     if over.step != 1:
         message = "`reversed` takes a range with run-time bounds only if its step is 1"
         raise code.refuse(rules.NOT_CONSTANT, message, "count down, with a negative step")
-    start, stop = (
-        convert(code, each, S64) if integer_type([each]) == U32 else each
-        for each in (over.stop, over.start)
-    )
+    start, stop = over.stop, over.start
+    if integer_type([start, stop]) == U32:  # A difference of its items is to have a sign.
+        start, stop = convert(code, start, S64), convert(code, stop, S64)
     return Range(start, stop, -1, once=True, offset=-1)

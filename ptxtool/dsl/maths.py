@@ -30,6 +30,7 @@ from ptxtool.dsl.promotion import (
     is_nonnegative,
     is_real,
     is_weak,
+    is_whole,
     may_outgrow,
     may_reach_top_bit,
     promoted,
@@ -249,7 +250,8 @@ def _integers(code: Code, name: str, values: Sequence[object]) -> Type:
 
 def _sizes(code: Code, name: str, values: Sequence[object]) -> list[TypedValue]:
     """The `abs` of some integers, in the type in which they meet."""
-    type, weak = _integers(code, name, values), any(map(may_reach_top_bit, values))
+    type = _integers(code, name, values)
+    weak = all(is_weak(promoted(each)) for each in values) or any(map(may_reach_top_bit, values))
 
     def size(value: object) -> TypedValue:
         met = convert(code, value, type)
@@ -414,6 +416,8 @@ def round_(code: Code, value: object, digits: object = None) -> object:
 
 def _multiplied(code: Code, base: TypedValue, exponent: int) -> TypedValue:
     if not exponent:
+        if is_whole(base.type) and is_weak(promoted(base)):
+            return replace(constant(code, 1, S32), weak=True, bounds=(1, 1))
         one = partial(constant, code, 1.0 if pairs.is_pair(base) else 1)
         return in_any_precision(one) if is_real(base) and base.weak else one(base.type)
     result = base

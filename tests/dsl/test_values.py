@@ -159,6 +159,16 @@ CASES = [
             "n = 0\nfor i in range(s - 2, s):\n    n = i\nreturn n",
         )
     ),
+    ("a**0 << b", "u8", 1, "s32", 40),
+    ("a**0 * 100000 * a", "u16", 50000, "s8", 0),
+    ("math.gcd(a << 48, 0)", "s16", -32768, "s8", 0),
+    ("t = 1\nfor i in range(1, a):\n    t *= i\nreturn t", "u8", 20, "s8", 0),
+    ("t = 0\nfor i in reversed(range(b, a)):\n    t += i << 40\nreturn t", "u8", 20, "s8", -3),
+    *(
+        (f"t = 0\nfor i in {each}:\n    t = i\n    break\nreturn t", type, 0, "s32", 63)
+        for each in ("range(1 << b, a, -1)", "reversed(range(a, (1 << b) + 1))")
+        for type in ("u8", "u32")
+    ),
     ("a & ~0x8080808080808080", "u64", 2**64 - 1, "s8", 0),
     ("n = a\nfor i in (n + j for j in range(3)):\n    n = i\nreturn n", "s32", 4, "s8", 0),
 ]
