@@ -102,6 +102,8 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
     shifts, bounds = symbol in ("<<", ">>"), _bounds(symbol, left, right)
     deciding = [left] if shifts else [left, right]
     type, weak = _meeting(code, symbol, deciding, bounds), stays_weak(deciding)
+    if symbol == "<<" and may_outgrow(left) and isinstance(right, int) and right >= 32:
+        type = S64  # Its low half is zero, so no type of 32 bits is meant.
     if symbol == "&" and type.bits == 64 and (_masks(left, right) or _masks(right, left)):
         type, weak, bounds = U32, True, (0, 2**32 - 1)
     grows = weak and type == S32 and (bounds is None or any(map(may_outgrow, deciding)))

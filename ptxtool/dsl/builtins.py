@@ -41,7 +41,7 @@ from ptxtool.dsl.counters import backwards
 from ptxtool.dsl.inline import inline_ptx
 from ptxtool.dsl.language import FUNCTIONS, Mnemonic
 from ptxtool.dsl.operands import Argument
-from ptxtool.dsl.promotion import is_weak, is_whole
+from ptxtool.dsl.promotion import is_whole, may_reach_top_bit
 from ptxtool.dsl.sequences import items_of, iterate
 from ptxtool.dsl.values import (
     PRED,
@@ -211,7 +211,9 @@ def _cast(python: type, call: BuiltinCall) -> object:
         return as_float(code, value)
     whole = maths.whole("rzi", code, value)
     # One writes `int` around a fixed-width integer so that what follows does not wrap.
-    return convert(code, whole, S64) if whole.type.bits <= 32 and not is_weak(whole) else whole
+    if whole.type.bits > 32 or (isinstance(value, TypedValue) and value.type == PRED):
+        return whole
+    return replace(convert(code, whole, S64), weak=may_reach_top_bit(whole))
 
 
 def _isinstance(call: BuiltinCall) -> object:

@@ -49,7 +49,7 @@ class Counter:
         nonnegative = is_nonnegative(start) and is_nonnegative(step)
         to_zero = is_nonnegative(stop) or (stop == -1 and not over.offset)
         self._item = TypedValue(type, Name(""), nonnegative or (falls and to_zero))
-        if stays_weak(ends):
+        if stays_weak(ends) or (type.bits == 32 and (may_outgrow(start) or may_outgrow(stop))):
             known = over.known
             items = (known[0], known[-1]) if known else (*first, *last) if first and last else ()
             bounds = (min(items), max(items)) if items else None

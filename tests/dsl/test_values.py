@@ -159,6 +159,16 @@ CASES = [
             "n = 0\nfor i in range(s - 2, s):\n    n = i\nreturn n",
         )
     ),
+    *((text, "u8", 200, "u32", 4 * 10**9) for text in ("int(a + 1) * b", "int(a + a) - b")),
+    *(
+        (f"w, n = 1, 0\nfor j in range(40):\n    w *= 2\n    n += 1\n{end}", "s32", 0, "u32", 7)
+        for end in (
+            "return int(w) + a",
+            "return n << 32 | b",
+            "t = 0\nfor i in range(a, w, 1 << 38):\n    t += i\nreturn t",
+            "t = 0\nfor i in reversed(range(a, w)):\n    t = i\n    break\nreturn t",
+        )
+    ),
     ("a**0 << b", "u8", 1, "s32", 40),
     ("a**0 * 100000 * a", "u16", 50000, "s8", 0),
     ("math.gcd(a << 48, 0)", "s16", -32768, "s8", 0),
