@@ -118,9 +118,7 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
         wide = _across_signs(code, symbol, left, right)
     else:
         wide = _operate(code, symbol, _widened(code, left, working), _widened(code, right, working))
-    keeps = symbol in ("min", "max") or (symbol == "//" and may_outgrow(left))
-    keeps = keeps or (symbol == "%" and may_outgrow(right) and not is_nonnegative(left))
-    if whole and keeps and type.bits == 32 and not weak:
+    if whole and type.bits == 32 and not weak:
         weak, grows, bounds = True, True, None  # The other's type says nothing of this result.
     if grows:
         wide = convert(code, wide, S64)

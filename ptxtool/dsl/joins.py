@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import dropwhile
 from typing import NamedTuple, TypeAlias
 
 from ptxtool.dsl.code import Cells, Code, Gap
@@ -18,6 +19,7 @@ from ptxtool.dsl.promotion import (
     is_float,
     is_from_bits,
     is_nonnegative,
+    is_weak,
     is_whole,
     joined_type,
     may_outgrow,
@@ -139,15 +141,24 @@ def _number(values: Sequence[object], changing: bool) -> TypedValue | None:
     if type.bits >= 32:
         values = [promoted(each) for each in values]
     outgrows = type.bits == 32 and any(map(may_outgrow, values))
+    outgrown = outgrows and _has_outgrown(values, changing)
     ends = [end for each in values for end in bounds_of(each) or ()]
     return replace(
         number,
         nonnegative=all(map(is_nonnegative, values)),
-        weak=stays_weak(values) or (outgrows and not changing),
+        weak=stays_weak(values) or (outgrown if changing else outgrows),
+        outgrown=outgrown,
         bounds=(min(ends), max(ends)) if len(ends) == 2 * len(values) and not changing else None,
         from_bits=any(map(is_from_bits, values)),
         flags=any(map(is_flags, values)),
     )
+
+
+def _has_outgrown(values: Sequence[object], changing: bool) -> bool:
+    """A loop's variable takes the first type that it is given, and loses it once and for all."""
+    if any(isinstance(each, TypedValue) and each.outgrown for each in values):
+        return True
+    return changing and any(map(may_outgrow, dropwhile(is_weak, values)))
 
 
 def _side(code: Code, sides: Sequence[int | TypedValue], changing: bool) -> int | TypedValue:

@@ -42,6 +42,8 @@ class TypedValue:
     """The same in a type that holds it better: 64 bits if it is weak, a float for `int(x)`."""
     flags: bool = False
     """Python may have an `IntFlag` here, whose `~` is not an integer's."""
+    outgrown: bool = False
+    """It is a variable that had a type of 32 bits, until a loop gave it what may need more."""
 
 
 @dataclass(frozen=True, slots=True)

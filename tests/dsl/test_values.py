@@ -169,6 +169,18 @@ CASES = [
             "t = 0\nfor i in reversed(range(a, w)):\n    t = i\n    break\nreturn t",
         )
     ),
+    *(
+        (f"w, x = 1, a\nfor j in range(b):\n    {rest}", type, 1_000_000_007, "s32", 12)
+        for type in ("s32", "u32")
+        for rest in (
+            "w *= 10\n    x = max(x, w)\nreturn x",
+            "w *= 10\n    x = w\nreturn x",
+            "w *= 10\nwhile w:\n    x, w = w, x % w\nreturn x",
+            "w *= 10\nfor j in range(b + 1):\n    x, w = w, x\nreturn x - w",
+            "w *= 10\nreturn w % a * 10",
+            "w = w * 10 % a\nreturn w",
+        )
+    ),
     ("a**0 << b", "u8", 1, "s32", 40),
     ("a**0 * 100000 * a", "u16", 50000, "s8", 0),
     ("math.gcd(a << 48, 0)", "s16", -32768, "s8", 0),
