@@ -120,6 +120,8 @@ def _on_integers(code: Code, symbol: str, left: object, right: object) -> TypedV
         wide = _operate(code, symbol, _widened(code, left, working), _widened(code, right, working))
     if whole and type.bits == 32 and not weak:
         weak, grows, bounds = True, True, None  # The other's type says nothing of this result.
+    if type == S64 and any(map(may_reach_top_bit, {"max": deciding, "%": [right]}.get(symbol, ()))):
+        weak = True  # The result is not negative, and may be too large for the other's type.
     if grows:
         wide = convert(code, wide, S64)
     if symbol == "&" and type == U32 and not weak and not any(map(_is_unsigned, deciding)):

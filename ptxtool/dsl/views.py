@@ -62,10 +62,9 @@ def _cut(code: Code, cut: slice, side: Side | None) -> tuple[Side, Side, int]:
 
     start, stop = end(cut.start, 0), end(cut.stop, 1)
     span = _work(code, "-", *((stop, start) if step > 0 else (start, stop)))
-    length = _work(code, "max", span, 0)
-    if abs(step) > 1:
-        length = _work(code, "//", _work(code, "+", length, abs(step) - 1), abs(step))
-    return start, length, step
+    if abs(step) > 1:  # Adding the step to round up could wrap.
+        span = _work(code, "+", _work(code, "//", _work(code, "-", span, 1), abs(step)), 1)
+    return start, _work(code, "max", span, 0), step
 
 
 def part_of(code: Code, view: View, indices: Sequence[object]) -> View:

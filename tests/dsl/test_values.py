@@ -224,7 +224,7 @@ def test_an_untyped_value_may_need_all_64_bits(start, other, imported, where):
     texts = ["w < x", "x >= w", "w == x", "min(w, x)", "min(x, w)", "w % x", "x // w", "w // x"]
     texts += ["w % -7", "w // -7", "-7 % w", "min(w, 1000)", "max(w, -1)", "w < -1", "abs(w)"]
     texts += ["math.gcd(w, x)", "math.lcm(w, -1)", "last(w, w + 3)", "last(w + 3, w)"]
-    texts += ["max(w, x)"] * (other != "s64") + ["w if n else x"] * (other[0] == "u")
+    texts += ["max(w, x)", "max(w, x, 0)"] + ["w if n else x"] * (other[0] == "u")
     module = imported(
         "import math\n@device\ndef last(a, b):\n    found = 0\n    for i in range(a, b):\n"
         "        found = i\n    return found\n"
@@ -299,6 +299,18 @@ def test_a_slice_bound_above_2_to_the_63_is_beyond_the_end(imported, bound):
     x = np.ones(4, np.int64)
     module.k.launch(x, 2**63, 63, device="cpu")
     assert x[:2].tolist() == [4, 0]
+
+
+@pytest.mark.parametrize("step", [3, 2**31 - 1, 2**63 - 1, -(2**63) + 1])
+def test_the_length_of_a_slice_with_any_step(imported, step):
+    module = imported(f"""
+        @kernel
+        def k(x: Array[s64], n: s32):
+            x[0], x[1] = len(x[n::{step}]), len(x.reshape(10)[n::{step}])
+    """)
+    x = np.ones(10, np.int64)
+    module.k.launch(x, 5, device="cpu")
+    assert x[:2].tolist() == [len(range(10)[5::step])] * 2
 
 
 def test_any_and_all_stop_at_the_decisive_item(imported):
