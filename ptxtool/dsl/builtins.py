@@ -213,7 +213,8 @@ def _cast(python: type, call: BuiltinCall) -> object:
     # One writes `int` around a fixed-width integer so that what follows does not wrap.
     if whole.type.bits > 32 or (isinstance(value, TypedValue) and value.type == PRED):
         return whole
-    return replace(convert(code, whole, S64), weak=may_reach_top_bit(whole))
+    wide = convert(code, whole, S64)
+    return replace(wide, nonnegative=True, weak=True) if may_reach_top_bit(whole) else wide
 
 
 def _isinstance(call: BuiltinCall) -> object:

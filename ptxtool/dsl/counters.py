@@ -118,6 +118,7 @@ def backwards(code: Code, over: Range) -> Range:
         message = "`reversed` takes a range with run-time bounds only if its step is 1"
         raise code.refuse(rules.NOT_CONSTANT, message, "count down, with a negative step")
     start, stop = over.stop, over.start
-    if integer_type([start, stop]) == U32:  # A difference of its items is to have a sign.
+    if integer_type([start, stop]) == U32 and not (may_outgrow(start) or may_outgrow(stop)):
+        # A difference of its items is to have a sign.
         start, stop = convert(code, start, S64), convert(code, stop, S64)
     return Range(start, stop, -1, once=True, offset=-1)

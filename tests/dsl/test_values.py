@@ -224,10 +224,13 @@ def test_an_untyped_value_may_need_all_64_bits(start, other, imported, where):
     texts = ["w < x", "x >= w", "w == x", "min(w, x)", "min(x, w)", "w % x", "x // w", "w // x"]
     texts += ["w % -7", "w // -7", "-7 % w", "min(w, 1000)", "max(w, -1)", "w < -1", "abs(w)"]
     texts += ["math.gcd(w, x)", "math.lcm(w, -1)", "last(w, w + 3)", "last(w + 3, w)"]
-    texts += ["max(w, x)", "max(w, x, 0)"] + ["w if n else x"] * (other[0] == "u")
+    texts += ["max(w, x)", "max(w, x, 0)", "int(w)", "int(w) % 1000"]
+    texts += ["w if n else x", "top(x % 9, w)"] * (other[0] == "u")
     module = imported(
         "import math\n@device\ndef last(a, b):\n    found = 0\n    for i in range(a, b):\n"
         "        found = i\n    return found\n"
+        "@device\ndef top(a, b):\n    for i in reversed(range(a, b)):\n        return i\n"
+        "    return 0\n"
         f"@device\ndef f(n, x):\n    {start}\n    return {', '.join(texts)}\n"
         "@kernel\n"
         f"def k(bits: Array[u64, 2], real: Array[f64, 2], ns: Array[s32], xs: Array[{other}]):\n"
