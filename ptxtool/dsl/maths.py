@@ -255,7 +255,7 @@ def _sizes(code: Code, name: str, values: Sequence[object]) -> list[TypedValue]:
 
     def size(value: object) -> TypedValue:
         met = convert(code, value, type)
-        return met if may_reach_top_bit(value) else unary(code, "abs", met)
+        return met if is_nonnegative(value) else unary(code, "abs", met)
 
     return [replace(size(each), nonnegative=True, weak=weak) for each in values]
 
@@ -289,7 +289,7 @@ def _isqrt(code: Code, value: TypedValue) -> TypedValue:
     root = binary(code, "-", root, binary(code, ">", binary(code, "*", root, root), whole))
     rest = binary(code, "-", whole, binary(code, "*", root, root))
     root = binary(code, "+", root, binary(code, ">", rest, binary(code, "*", root, 2)))
-    return replace(convert(code, root, type), nonnegative=True)
+    return replace(convert(code, root, type), nonnegative=True, weak=is_weak(promoted(value)))
 
 
 _ONE_ARGUMENT = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 lgamma"

@@ -109,7 +109,7 @@ def is_nonnegative(value: object) -> bool:
     if not (isinstance(value, TypedValue) and is_whole(value.type)):
         return False
     if isinstance(value.operand, Integer):
-        return value.operand.value >= 0
+        return value.operand.value >= 0 or (value.weak and value.nonnegative)
     return value.nonnegative or value.type.kind is not Kind.SIGNED
 
 
