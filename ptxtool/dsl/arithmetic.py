@@ -212,7 +212,8 @@ def _meeting(
     if type is None:
         given = " and ".join(map(describe, operands))
         advice = "convert one of them, with `s64(...)` or `u64(...)`"
-        raise code.refuse(rules.KERNEL_TYPE, f"no type holds both {given}, for `{symbol}`", advice)
+        message = f"no type holds {'both ' * (len(operands) > 1)}{given}, for `{symbol}`"
+        raise code.refuse(rules.KERNEL_TYPE, message, advice)
     ends = [end for each in operands for end in bounds_of(each) or (-1,)] + [*(bounds or (-1,))]
     return U32 if type == S64 and all(fits(each, U32, exactly=True) for each in ends) else type
 

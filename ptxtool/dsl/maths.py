@@ -137,7 +137,9 @@ def _pow(code: Code, base: object, exponent: object) -> TypedValue:
         return _as_floats(code, lambda x, _: _square_root(code, x), base, exponent)
     if is_real(exponent):
         return _as_floats(code, partial(_raised, code), base, exponent)
-    odd = convert(code, combine(code, "&", exponent, 1), PRED)
+    # Python rounds it to a double, which from 2**53 on is even.
+    small = combine(code, "<", exponent, 2**53), combine(code, ">", exponent, -(2**53))
+    odd = convert(code, combine_all(code, "&", exponent, small), PRED)
 
     def compute(x: TypedValue, y: TypedValue) -> TypedValue:
         size = _raised(code, instruction(code, "abs", x), y)
