@@ -351,7 +351,7 @@ def unary(code: Code, symbol: str, value: TypedValue) -> TypedValue:
     if symbol == "+" or (symbol == "abs" and unsigned):
         return value if value.type.bits >= 32 else binary(code, "+", value, 0)
     if value.type == U64 and value.weak:  # The result is not positive, and no type was asked for.
-        bounds = value.bounds if value.bounds and fits(value.bounds[1], S64, exactly=True) else None
+        bounds = None if may_reach_top_bit(value) else value.bounds
         value = replace(convert(code, value, S64), nonnegative=False, weak=True, bounds=bounds)
     if symbol == "~":
         return binary(code, "^", value, (1 << value.type.bits) - 1 if _is_unsigned(value) else -1)

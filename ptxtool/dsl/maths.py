@@ -24,16 +24,15 @@ from ptxtool.dsl.code import Code
 from ptxtool.dsl.constants import evaluate, fold, integer, too_large
 from ptxtool.dsl.conversions import constant, convert, instruction, reinterpret, select
 from ptxtool.dsl.promotion import (
+    are_weak_operands,
     float_type,
     integer_type,
     is_beyond_f32,
     is_nonnegative,
     is_real,
-    is_weak,
     is_whole,
     may_outgrow,
     may_reach_top_bit,
-    promoted,
 )
 from ptxtool.dsl.sequences import items_of
 from ptxtool.dsl.values import F32, F64, PRED, S32, S64, U32, U64, TypedValue, describe
@@ -246,14 +245,14 @@ def _integers(code: Code, name: str, values: Sequence[object]) -> Type:
     if not (type := integer_type(values)):
         advice = "convert them to one type, with `s64(...)` or `u64(...)`"
         raise mismatch(code, f"math.{name}", *values, help=advice)
-    weak = all(is_weak(promoted(each)) for each in values)
+    weak = are_weak_operands(*values)
     return S64 if weak or (type.bits == 32 and any(map(may_outgrow, values))) else type
 
 
 def _sizes(code: Code, name: str, values: Sequence[object]) -> list[TypedValue]:
     """The `abs` of some integers, in the type in which they meet."""
     type = _integers(code, name, values)
-    weak = all(is_weak(promoted(each)) for each in values) or any(map(may_reach_top_bit, values))
+    weak = are_weak_operands(*values) or any(map(may_reach_top_bit, values))
 
     def size(value: object) -> TypedValue:
         met = convert(code, value, type)
@@ -291,7 +290,7 @@ def _isqrt(code: Code, value: TypedValue) -> TypedValue:
     root = binary(code, "-", root, binary(code, ">", binary(code, "*", root, root), whole))
     rest = binary(code, "-", whole, binary(code, "*", root, root))
     root = binary(code, "+", root, binary(code, ">", rest, binary(code, "*", root, 2)))
-    return replace(convert(code, root, type), nonnegative=True, weak=is_weak(promoted(value)))
+    return replace(convert(code, root, type), nonnegative=True, weak=are_weak_operands(value))
 
 
 _ONE_ARGUMENT = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 lgamma"
@@ -418,7 +417,7 @@ def round_(code: Code, value: object, digits: object = None) -> object:
 
 def _multiplied(code: Code, base: TypedValue, exponent: int) -> TypedValue:
     if not exponent:
-        if is_whole(base.type) and is_weak(promoted(base)):
+        if is_whole(base.type) and are_weak_operands(base):
             return replace(constant(code, 1, S32), weak=True, bounds=(1, 1))
         one = partial(constant, code, 1.0 if pairs.is_pair(base) else 1)
         return in_any_precision(one) if is_real(base) and base.weak else one(base.type)
@@ -443,7 +442,7 @@ def _integer_power(code: Code, base: object, exponent: TypedValue) -> TypedValue
         return result, binary(code, "*", factor, factor), binary(code, ">>", rest, 1)
 
     start = constant(code, 1, type), convert(code, base, type), convert(code, exponent, U64)
-    weak = is_weak(promoted(base))
+    weak = are_weak_operands(base)
     return replace(_repeat(code, start, square), nonnegative=is_nonnegative(base), weak=weak)
 
 

@@ -72,6 +72,11 @@ def promoted(value: object) -> object:
     return replace(value, weak=True, bounds=(0 if is_nonnegative(value) else low, low + size - 1))
 
 
+def are_weak_operands(*values: object) -> bool:
+    """Whether arithmetic on them has no type: each is weak, or an integer of 8 or 16 bits."""
+    return all(is_weak(promoted(each)) for each in values)
+
+
 def may_outgrow(value: object) -> bool:
     """Whether it is a weak integer that is kept in 64 bits too, in case 32 do not hold it."""
     return (

@@ -13,7 +13,14 @@ from typing import TypeAlias, TypeGuard
 
 from ptxtool.dsl.code import Code
 from ptxtool.dsl.conversions import convert
-from ptxtool.dsl.promotion import is_bits, is_float, is_real, is_weak, joined_type, promoted
+from ptxtool.dsl.promotion import (
+    are_weak_operands,
+    is_bits,
+    is_float,
+    is_real,
+    is_weak,
+    joined_type,
+)
 from ptxtool.dsl.values import ListValue, TypedValue, rebuilt
 from ptxtool.ir import Name, Type
 
@@ -86,7 +93,7 @@ def _wider(first: object, later: object) -> Type | None:
     A literal needs one only to be worked with in 64 bits.
     """
     type = joined_type(values := (first, later))
-    if not type or any(map(is_bits, values)) or all(is_weak(promoted(x)) for x in values):
+    if not type or any(map(is_bits, values)) or are_weak_operands(*values):
         return None
     if isinstance(first, TypedValue) and not is_weak(first):
         return type if type != first.type and is_float(type) == is_float(first.type) else None
